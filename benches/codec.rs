@@ -1,0 +1,3 @@
+//! Benchmarks of `codec`.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Benchmarks of `learn`.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Benchmarks of `search`.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Benchmarks of `surface`.
+
+fn main() {}

@@ -1,0 +1,7 @@
+from . import codec as codec
+from . import segment as segment
+from . import surface as surface
+
+__version__: str
+
+def simd_level() -> str: ...

@@ -1,0 +1,1 @@
+//! The `.koh` image codec.

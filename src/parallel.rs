@@ -1,0 +1,256 @@
+//! Threads and interruption.
+//!
+//! The calling thread works through the jobs itself, helped by a private rayon pool. So a small
+//! call does not wait for a thread to start it, and the caller, which alone can see Python's
+//! signals, looks for them between jobs. Results are repeatable as long as the jobs are cut by the
+//! size of the data and never by the number of threads.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, ThreadId};
+use std::time::{Duration, Instant};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::error::{Error, Result};
+use crate::simd::{self, Level};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// How long the caller spins for its helpers' last jobs. Falling asleep costs about as much.
+const SPIN: Duration = Duration::from_micros(100);
+
+/// How one call runs: on how many threads, at which SIMD level, and who may stop it.
+pub struct Runner<'a> {
+    threads: usize,
+    level: Level,
+    interrupt: Option<Interrupt<'a>>,
+}
+
+struct Interrupt<'a> {
+    requested: &'a (dyn Fn() -> bool + Sync),
+    caller: ThreadId,
+    last_poll: Mutex<Instant>,
+    stopped: AtomicBool,
+}
+
+impl Default for Runner<'_> {
+    fn default() -> Self {
+        Self::new(default_threads())
+    }
+}
+
+impl<'a> Runner<'a> {
+    /// A runner with this many threads, the caller's included.
+    pub fn new(threads: usize) -> Self {
+        Self {
+            threads: threads.max(1),
+            level: simd::active_level().1,
+            interrupt: None,
+        }
+    }
+
+    /// A runner for scikit-learn's `n_jobs`: −1 is every core, −2 all but one.
+    pub fn for_jobs(n_jobs: Option<isize>) -> Result<Self> {
+        Ok(Self::new(match n_jobs {
+            None => default_threads(),
+            Some(0) => return Err(Error::invalid("n_jobs must not be 0")),
+            Some(n @ 1..) => n.unsigned_abs().min(4 * cores()),
+            Some(n) => (cores() + 1).saturating_sub(n.unsigned_abs()),
+        }))
+    }
+
+    /// The same runner held to one SIMD level.
+    pub fn with_level(self, level: Level) -> Self {
+        Self { level, ..self }
+    }
+
+    /// The same runner, stopped once `requested` returns true. Only this thread calls it.
+    pub fn with_interrupt(self, requested: &'a (dyn Fn() -> bool + Sync)) -> Self {
+        let interrupt = Some(Interrupt {
+            requested,
+            caller: thread::current().id(),
+            last_poll: Mutex::new(Instant::now()),
+            stopped: AtomicBool::new(false),
+        });
+        Self { interrupt, ..self }
+    }
+
+    /// The number of threads.
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// The level to dispatch kernels at.
+    pub fn level(&self) -> Level {
+        self.level
+    }
+
+    /// Fails once the call is to stop. It runs between jobs; a long job or loop calls it too.
+    pub fn check(&self) -> Result<()> {
+        let Some(interrupt) = &self.interrupt else {
+            return Ok(());
+        };
+        if thread::current().id() == interrupt.caller {
+            let mut last_poll = lock(&interrupt.last_poll);
+            if last_poll.elapsed() >= POLL_INTERVAL {
+                let requested = (interrupt.requested)();
+                interrupt.stopped.fetch_or(requested, Ordering::Relaxed);
+                *last_poll = Instant::now();
+            }
+        }
+        match interrupt.stopped.load(Ordering::Relaxed) {
+            true => Err(Error::Interrupted),
+            false => Ok(()),
+        }
+    }
+
+    /// Runs `work` on every job, in parallel. Of several errors, the earliest job's is returned.
+    pub fn for_each<J>(
+        &self,
+        jobs: impl Iterator<Item = J> + Send,
+        work: impl Fn(J) -> Result<()> + Sync,
+    ) -> Result<()> {
+        self.for_each_with(jobs, || Ok(()), |(), job| work(job))
+    }
+
+    /// Like [`Self::for_each`], with scratch space that each thread makes once.
+    pub fn for_each_with<J, Scratch>(
+        &self,
+        jobs: impl Iterator<Item = J> + Send,
+        make_scratch: impl Fn() -> Result<Scratch> + Sync,
+        work: impl Fn(&mut Scratch, J) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let threads = self.threads.min(jobs.size_hint().1.unwrap_or(usize::MAX));
+        let queue = Mutex::new(jobs.enumerate());
+        let failure = Mutex::new(None::<(usize, Error)>);
+        let next = || {
+            let failed = lock(&failure).is_some();
+            if failed { None } else { lock(&queue).next() }
+        };
+        self.on_threads(threads, &|| {
+            let mut scratch = None;
+            while let Some((position, job)) = next() {
+                let outcome = self.check().and_then(|()| match &mut scratch {
+                    Some(scratch) => work(scratch, job),
+                    None => work(scratch.insert(make_scratch()?), job),
+                });
+                if let Err(error) = outcome {
+                    let mut failure = lock(&failure);
+                    if failure.as_ref().is_none_or(|first| position < first.0) {
+                        *failure = Some((position, error));
+                    }
+                }
+            }
+        });
+        lock(&failure)
+            .take()
+            .map_or(Ok(()), |(_, error)| Err(error))
+    }
+
+    /// The results of `work` on every job, in the jobs' order.
+    pub fn map<J, R: Send>(
+        &self,
+        jobs: impl Iterator<Item = J> + Send,
+        work: impl Fn(J) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        let results = Mutex::new(Vec::new());
+        self.for_each(jobs.enumerate(), |(position, job)| {
+            let result = work(job)?;
+            lock(&results).push((position, result));
+            Ok(())
+        })?;
+        let mut results = std::mem::take(&mut *lock(&results));
+        results.sort_unstable_by_key(|(position, _)| *position);
+        Ok(results.into_iter().map(|(_, result)| result).collect())
+    }
+
+    /// Calls `task` once on each of `threads` threads, this one included.
+    fn on_threads(&self, threads: usize, task: &(dyn Fn() + Sync)) {
+        let Some(pool) = (threads > 1).then(|| pool(self.threads - 1)).flatten() else {
+            return task();
+        };
+        let busy = AtomicUsize::new(threads - 1);
+        pool.in_place_scope(|scope| {
+            for _ in 1..threads {
+                scope.spawn(|_| {
+                    task();
+                    busy.fetch_sub(1, Ordering::Release);
+                });
+            }
+            task();
+            let start = Instant::now();
+            while busy.load(Ordering::Acquire) > 0 && start.elapsed() < SPIN {
+                std::hint::spin_loop();
+            }
+        });
+    }
+}
+
+/// A panic in a job reaches the caller through rayon, so poisoning has nothing to add.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn cores() -> usize {
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}
+
+/// joblib and Dask limit their workers through `OMP_NUM_THREADS`.
+fn default_threads() -> usize {
+    ["RAYON_NUM_THREADS", "OMP_NUM_THREADS"]
+        .iter()
+        .find_map(|name| std::env::var(name).ok()?.parse().ok().filter(|&n| n > 0))
+        .unwrap_or_else(cores)
+}
+
+/// The pool of this size, or none if threads cannot be started: the caller then works alone.
+///
+/// A forked child inherits its parent's pools but not their threads, hence the process id.
+fn pool(threads: usize) -> Option<Arc<ThreadPool>> {
+    type Pools = HashMap<(u32, usize), Arc<ThreadPool>>;
+    static POOLS: LazyLock<Mutex<Pools>> = LazyLock::new(Mutex::default);
+    let key = (std::process::id(), threads);
+    // A fork can copy the lock while another thread holds it, so never wait on it for good.
+    let mut pools = (0..1000).find_map(|_| {
+        let pools = POOLS.try_lock().ok();
+        pools.is_none().then(thread::yield_now);
+        pools
+    })?;
+    if let Some(pool) = pools.get(&key) {
+        return Some(pool.clone());
+    }
+    let builder = ThreadPoolBuilder::new().thread_name(|index| format!("kohonen-{index}"));
+    let pool = Arc::new(builder.num_threads(threads).build().ok()?);
+    pools.insert(key, pool.clone());
+    Some(pool)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn results_keep_the_order_of_the_jobs() {
+        let squares = Runner::new(4).map(0..1000, |i| Ok(i * i)).unwrap();
+        assert_eq!(squares, (0..1000).map(|i| i * i).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn an_error_stops_the_run() {
+        let outcome = Runner::new(3).for_each(0.., |i| match i {
+            0..50 => Ok(()),
+            _ => Err(Error::invalid("too large")),
+        });
+        assert_eq!(outcome, Err(Error::invalid("too large")));
+    }
+
+    #[test]
+    fn an_interrupt_stops_an_endless_run() {
+        let runner = Runner::new(2).with_interrupt(&|| true);
+        let outcome = runner.for_each(0u64.., |_| Ok(()));
+        assert_eq!(outcome, Err(Error::Interrupted));
+    }
+}
