@@ -1,4 +1,4 @@
-//! The choice of instruction set.
+//! The choice of instruction set, and the special instructions that kernels share.
 //!
 //! A kernel is one function, generic over [`fearless_simd::Simd`] and entered through
 //! [`fearless_simd::dispatch`]. Every function and closure that it calls must be
@@ -7,6 +7,7 @@
 use std::sync::LazyLock;
 
 pub use fearless_simd::Level;
+use fearless_simd::prelude::*;
 
 /// The levels that this processor can run, best first, with their names.
 pub fn available_levels() -> Vec<(&'static str, Level)> {
@@ -36,4 +37,103 @@ pub fn active_level() -> (&'static str, Level) {
         *named.unwrap_or(&levels[0])
     });
     *ACTIVE
+}
+
+/// The largest magnitude that [`dot_bytes`] allows in its signed operand at this level.
+/// AVX2 adds pairs of products in 16 bits, which is exact only up to 64.
+pub fn dot_bytes_limit(level: Level) -> i8 {
+    #[cfg(target_arch = "x86_64")]
+    if matches!(level, Level::Avx2(_)) {
+        return 64;
+    }
+    let _ = level;
+    i8::MAX
+}
+
+/// Adds to each lane of `sum` the dot product of that lane's four bytes in `unsigned` and `signed`.
+/// Exact while `signed` is within [`dot_bytes_limit`].
+#[inline(always)]
+pub fn dot_bytes<S: Simd>(simd: S, sum: S::i32s, unsigned: S::u8s, signed: S::i8s) -> S::i32s {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::*;
+        fearless_simd::kernel!(
+            #[inline(always)]
+            fn vnni(token: Avx512, sum: __m512i, a: __m512i, b: __m512i) -> __m512i {
+                _mm512_dpbusd_epi32(sum, a, b)
+            }
+        );
+        fearless_simd::kernel!(
+            #[inline(always)]
+            fn paired(token: Avx2, sum: __m256i, a: __m256i, b: __m256i) -> __m256i {
+                let pairs = _mm256_maddubs_epi16(a, b);
+                _mm256_add_epi32(sum, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
+            }
+        );
+        macro_rules! call {
+            ($instruction:ident, $token:ident, $ints:ident, $unsigned:ident, $signed:ident) => {{
+                let sum = fearless_simd::$ints::from_slice($token, sum.as_slice());
+                let a = fearless_simd::$unsigned::from_slice($token, unsigned.as_slice());
+                let b = fearless_simd::$signed::from_slice($token, signed.as_slice());
+                let sum = $instruction($token, sum.into(), a.into(), b.into());
+                let sum = fearless_simd::$ints::simd_from($token, sum);
+                return S::i32s::from_slice(simd, sum.as_slice());
+            }};
+        }
+        match simd.level() {
+            Level::Avx512(token) => call!(vnni, token, i32x16, u8x64, i8x64),
+            Level::Avx2(token) => call!(paired, token, i32x8, u8x32, i8x32),
+            _ => {}
+        }
+    }
+    let _ = simd;
+    dot_bytes_portable::<S>(sum, unsigned, signed)
+}
+
+#[inline(always)]
+fn dot_bytes_portable<S: Simd>(sum: S::i32s, unsigned: S::u8s, signed: S::i8s) -> S::i32s {
+    let (a, b): (S::u16s, S::i16s) = (unsigned.bitcast(), signed.bitcast());
+    let even = (a & 0xff).cast_signed().pairwise_dot_product((b << 8) >> 8);
+    let odd = (a >> 8).cast_signed().pairwise_dot_product(b >> 8);
+    sum + even + odd
+}
+
+#[cfg(test)]
+mod tests {
+    use fearless_simd::dispatch;
+
+    use super::*;
+    use crate::rng::Rng;
+
+    #[inline(always)]
+    fn check_dot_bytes<S: Simd>(simd: S, limit: i8, rng: &mut Rng) {
+        let unsigned = S::u8s::from_fn(simd, |_| [255, rng.bits() as u8][rng.below(2)]);
+        let signed = S::i8s::from_fn(simd, |_| {
+            [limit, -limit, rng.bits() as i8 / 2][rng.below(3)]
+        });
+        let start = S::i32s::splat(simd, 7);
+        let naive: Vec<i32> = (0..S::i32s::LEN)
+            .map(|lane| {
+                let bytes = 4 * lane..4 * lane + 4;
+                bytes.fold(7, |sum, i| {
+                    sum + i32::from(unsigned[i]) * i32::from(signed[i])
+                })
+            })
+            .collect();
+        assert_eq!(dot_bytes(simd, start, unsigned, signed).as_slice(), naive);
+        assert_eq!(
+            dot_bytes_portable::<S>(start, unsigned, signed).as_slice(),
+            naive
+        );
+    }
+
+    #[test]
+    fn byte_dot_products_are_exact_up_to_the_limit() {
+        let mut rng = Rng::new(1);
+        for (_, level) in available_levels() {
+            for _ in 0..200 {
+                dispatch!(level, simd => check_dot_bytes(simd, dot_bytes_limit(level), &mut rng));
+            }
+        }
+    }
 }
