@@ -37,3 +37,16 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// The choice that `name` stands for, or an error that names the argument and lists the choices.
+pub fn choose<T: Copy>(argument: &str, name: &str, choices: &[(&str, T)]) -> Result<T> {
+    let found = choices.iter().find(|choice| choice.0 == name);
+    found.map(|choice| choice.1).ok_or_else(|| {
+        let names: Vec<_> = choices
+            .iter()
+            .map(|choice| format!("'{}'", choice.0))
+            .collect();
+        let names = names.join(", ");
+        Error::invalid(format!("{argument} must be one of {names}; got '{name}'"))
+    })
+}

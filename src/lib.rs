@@ -9,8 +9,12 @@ pub mod memory;
 pub mod rng;
 pub mod simd;
 
+pub mod matrix;
 pub mod parallel;
 
+pub mod search;
+
+pub mod learn;
 pub mod surface;
 
 pub mod codec;

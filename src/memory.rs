@@ -2,20 +2,32 @@
 
 use crate::error::{Error, Result};
 
+fn reserve<T>(values: &mut Vec<T>, capacity: usize) -> Result<()> {
+    let bytes = capacity.saturating_mul(size_of::<T>());
+    let more = capacity.saturating_sub(values.len());
+    values
+        .try_reserve_exact(more)
+        .map_err(|_| Error::OutOfMemory { bytes })
+}
+
 /// An empty vector with room for `capacity` values.
 pub fn reserved<T>(capacity: usize) -> Result<Vec<T>> {
     let mut values = Vec::new();
-    let bytes = capacity.saturating_mul(size_of::<T>());
-    values
-        .try_reserve_exact(capacity)
-        .map_err(|_| Error::OutOfMemory { bytes })?;
+    reserve(&mut values, capacity)?;
     Ok(values)
+}
+
+/// [`Vec::resize`].
+pub fn resize<T: Clone>(values: &mut Vec<T>, len: usize, value: T) -> Result<()> {
+    reserve(values, len)?;
+    values.resize(len, value);
+    Ok(())
 }
 
 /// A vector of `len` copies of `value`.
 pub fn filled<T: Clone>(value: T, len: usize) -> Result<Vec<T>> {
-    let mut values = reserved(len)?;
-    values.resize(len, value);
+    let mut values = Vec::new();
+    resize(&mut values, len, value)?;
     Ok(values)
 }
 

@@ -5,7 +5,7 @@
 //! signals, looks for them between jobs. Results are repeatable as long as the jobs are cut by the
 //! size of the data and never by the number of threads.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
@@ -154,15 +154,42 @@ impl<'a> Runner<'a> {
         jobs: impl Iterator<Item = J> + Send,
         work: impl Fn(J) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        let results = Mutex::new(Vec::new());
-        self.for_each(jobs.enumerate(), |(position, job)| {
-            let result = work(job)?;
-            lock(&results).push((position, result));
-            Ok(())
-        })?;
-        let mut results = std::mem::take(&mut *lock(&results));
-        results.sort_unstable_by_key(|(position, _)| *position);
-        Ok(results.into_iter().map(|(_, result)| result).collect())
+        let mut results = Vec::new();
+        self.reduce(
+            jobs,
+            || Ok(()),
+            |(), job| work(job),
+            |result| {
+                results.push(result);
+                Ok(())
+            },
+        )?;
+        Ok(results)
+    }
+
+    /// Hands the results of `work` to `merge` in the jobs' order, as they become ready.
+    pub fn reduce<J, Scratch, R: Send>(
+        &self,
+        jobs: impl Iterator<Item = J> + Send,
+        make_scratch: impl Fn() -> Result<Scratch> + Sync,
+        work: impl Fn(&mut Scratch, J) -> Result<R> + Sync,
+        merge: impl FnMut(R) -> Result<()> + Send,
+    ) -> Result<()> {
+        let state = Mutex::new((0, BTreeMap::new(), merge));
+        self.for_each_with(
+            jobs.enumerate(),
+            make_scratch,
+            |scratch, (position, job)| {
+                let result = work(scratch, job)?;
+                let (turn, waiting, merge) = &mut *lock(&state);
+                waiting.insert(position, result);
+                while let Some(result) = waiting.remove(turn) {
+                    merge(result)?;
+                    *turn += 1;
+                }
+                Ok(())
+            },
+        )
     }
 
     /// Calls `task` once on each of `threads` threads, this one included.

@@ -9,6 +9,89 @@ use std::sync::LazyLock;
 pub use fearless_simd::Level;
 use fearless_simd::prelude::*;
 
+/// The most `f32` lanes in a vector at any level.
+pub const MAX_LANES: usize = 16;
+
+/// `f32` or `f64`, for kernels that run at either precision.
+pub trait Real: SimdFloatElement + Copy + PartialOrd + Into<f64> + Send + Sync {
+    /// The bits of precision after the leading one.
+    const MANTISSA_BITS: u32;
+
+    /// The nearest value.
+    fn of(value: f64) -> Self;
+}
+
+impl Real for f32 {
+    const MANTISSA_BITS: u32 = 23;
+
+    #[inline(always)]
+    fn of(value: f64) -> Self {
+        value as f32
+    }
+}
+
+impl Real for f64 {
+    const MANTISSA_BITS: u32 = 52;
+
+    #[inline(always)]
+    fn of(value: f64) -> Self {
+        value
+    }
+}
+
+/// eˣ for x ≤ 0, to a few roundoffs. It stops at the least normal number instead of reaching 0.
+#[inline(always)]
+pub fn exp<S: Simd, V: SimdFloat<S, Element: Real>>(x: V) -> V {
+    let mantissa = V::Element::MANTISSA_BITS;
+    let (bias, degree) = if mantissa == 23 {
+        (127.0, 6)
+    } else {
+        (1023.0, 12)
+    };
+    let of = V::Element::of;
+    let x = (x * of(std::f64::consts::LOG2_E)).max(of(2.0 - bias));
+    let whole = x.round_ties_even();
+    let rest = (x - whole) * of(std::f64::consts::LN_2);
+    let mut series = V::splat(x.token(), of(INVERSE_FACTORIALS[degree]));
+    for &coefficient in INVERSE_FACTORIALS[..degree].iter().rev() {
+        series = series.mul_add(rest, of(coefficient));
+    }
+    // Adding 2^mantissa leaves the integer in the low bits, from where it shifts into the exponent.
+    let exponent = (whole + of((1u64 << mantissa) as f64 + bias)).to_bits() << mantissa;
+    series * V::from_bits(exponent)
+}
+
+const INVERSE_FACTORIALS: [f64; 13] = {
+    let (mut terms, mut n) = ([1.0; 13], 1);
+    while n < terms.len() {
+        terms[n] = terms[n - 1] / n as f64;
+        n += 1;
+    }
+    terms
+};
+
+/// Transposes the square that is made of as many of the first vectors as one has lanes.
+#[inline(always)]
+pub fn transpose<S: Simd, V: SimdBase<S>>(mut square: [V; MAX_LANES]) -> [V; MAX_LANES] {
+    for _ in 0..V::LEN.ilog2() {
+        let before = square;
+        for i in 0..V::LEN / 2 {
+            (square[2 * i], square[2 * i + 1]) = before[i].interleave(before[i + V::LEN / 2]);
+        }
+    }
+    square
+}
+
+/// The positions of the set bits, lowest first.
+#[inline(always)]
+pub fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let position = (bits != 0).then_some(bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        position
+    })
+}
+
 /// The levels that this processor can run, best first, with their names.
 pub fn available_levels() -> Vec<(&'static str, Level)> {
     let best = Level::new();

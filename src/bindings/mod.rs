@@ -2,6 +2,9 @@
 
 mod call;
 mod codec;
+mod intake;
+mod learn;
+mod search;
 mod segment;
 mod surface;
 
@@ -19,6 +22,8 @@ fn simd_level() -> &'static str {
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
     let parts: [(&str, Register); _] = [
+        ("search", search::register),
+        ("learn", learn::register),
         ("surface", surface::register),
         ("segment", segment::register),
         ("codec", codec::register),

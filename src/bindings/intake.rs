@@ -1,0 +1,105 @@
+//! Tables, spaces and lattices as the Python layer passes them.
+
+use numpy::prelude::*;
+use numpy::{PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::call::values;
+use crate::learn::lattice::{Lattice, Topology};
+use crate::matrix::{Matrix, Values};
+use crate::search::Space;
+
+/// A contiguous 2-D array of either precision and either order.
+pub enum Table<'py> {
+    Single(PyReadonlyArray2<'py, f32>),
+    Double(PyReadonlyArray2<'py, f64>),
+}
+
+/// Optional values, one for each row or feature.
+pub type Column<'py> = Option<PyReadonlyArray1<'py, f64>>;
+
+/// `kohonen_rs.geometry.Space`: the metric, feature weights, offset and scale.
+#[derive(FromPyObject)]
+pub struct SpaceSpec<'py>(String, Column<'py>, Column<'py>, Column<'py>);
+
+/// `kohonen_rs.geometry.Lattice`: the shape, topology, connectivity and wrap flags.
+#[derive(FromPyObject)]
+pub struct LatticeSpec(Vec<usize>, String, u8, Vec<bool>);
+
+impl<'a, 'py> FromPyObject<'a, 'py> for Table<'py> {
+    type Error = PyErr;
+
+    // A derived version would build an exception for every `f64` array, which costs microseconds.
+    fn extract(array: Borrowed<'a, 'py, PyAny>) -> PyResult<Self> {
+        array
+            .extract()
+            .map(Self::Single)
+            .or_else(|_| Ok(Self::Double(array.extract()?)))
+    }
+}
+
+impl Table<'_> {
+    pub fn matrix(&self) -> PyResult<Matrix<'_>> {
+        let (values, array): (Values, _) = match self {
+            Self::Single(array) => (array.as_slice()?.into(), array.as_untyped()),
+            Self::Double(array) => (array.as_slice()?.into(), array.as_untyped()),
+        };
+        match (array.shape()[1], array.is_c_contiguous()) {
+            (0, _) => Err(PyValueError::new_err("a table needs at least one column")),
+            (cols, true) => Ok(Matrix::new(values, cols)),
+            (cols, false) => Ok(Matrix::column_major(values, cols)),
+        }
+    }
+}
+
+/// The values of a column that must have `len` of them.
+pub fn column<'a>(column: &'a Column, len: usize, name: &str) -> PyResult<Option<&'a [f64]>> {
+    match column
+        .as_ref()
+        .map(|array| values(array, name))
+        .transpose()?
+    {
+        Some(found) if found.len() != len => Err(PyValueError::new_err(format!(
+            "{name} has {} values; expected {len}",
+            found.len()
+        ))),
+        found => Ok(found),
+    }
+}
+
+impl SpaceSpec<'_> {
+    pub fn space(&self, features: usize) -> PyResult<Space> {
+        let mut space = Space::new(self.0.parse()?, features);
+        if let Some(weights) = column(&self.1, features, "feature_weights")? {
+            space = space.with_weights(weights);
+        }
+        let scaling = column(&self.2, features, "offset")?.zip(column(&self.3, features, "scale")?);
+        Ok(match scaling {
+            Some((offset, scale)) => space.with_scaling(offset, scale),
+            None => space,
+        })
+    }
+
+    /// A codebook in `f64`, with the space for its features.
+    pub fn with_codebook(&self, codebook: &Table) -> PyResult<(Vec<f64>, Space)> {
+        let codebook = codebook.matrix()?;
+        Ok((codebook.to_f64()?, self.space(codebook.cols())?))
+    }
+}
+
+impl LatticeSpec {
+    pub fn lattice(&self) -> PyResult<Lattice> {
+        let grid = if self.2 == 4 {
+            Topology::Sides
+        } else {
+            Topology::Corners
+        };
+        let choices = [("rectangular", grid), ("hexagonal", Topology::Hexagonal)];
+        Ok(Lattice::new(
+            &self.0,
+            crate::error::choose("topology", &self.1, &choices)?,
+            &self.3,
+        )?)
+    }
+}

@@ -1,0 +1,304 @@
+//! Online training: for each row in turn, find the winner and apply a [`Rule`].
+//!
+//! The map, UCL, DCL, the LVQ rules and counter-propagation all run through this one loop. It
+//! computes at the data's precision.
+
+mod conscience;
+mod layer;
+mod rules;
+#[cfg(test)]
+mod tests;
+
+use fearless_simd::{dispatch, prelude::*};
+
+use self::conscience::Conscience;
+use self::layer::Layer;
+pub use self::rules::{Rule, SupervisedRule};
+use self::rules::{Step, Teacher};
+use super::moments::Moments;
+use super::schedule::Schedule;
+use crate::error::{Error, Result};
+use crate::matrix::{Matrix, RowBuffer};
+use crate::parallel::Runner;
+use crate::search::{Metric, Space};
+use crate::simd::Real;
+
+/// Weights read between two looks for an interrupt.
+const WORK_PER_BLOCK: usize = 1 << 23;
+
+/// A Kohonen layer in training, with all that it remembers between calls.
+#[derive(Debug, Clone)]
+pub struct Network {
+    /// Row-major, in the data's units.
+    pub weights: Vec<f64>,
+    /// Where distances are measured.
+    pub space: Space,
+    /// The learning rule.
+    pub rule: Rule,
+    /// The learning rate, unless there are `unit_rates`.
+    pub rate: Schedule,
+    /// The length of the schedules, in rows.
+    pub steps: u64,
+    /// The number of rows seen.
+    pub step: u64,
+    /// The strength of the conscience; 0 for none.
+    pub conscience: f64,
+    /// The conscience's share of wins for each unit, times the number of units.
+    pub shares: Vec<f64>,
+    /// DCL's activation of each unit.
+    pub activations: Vec<f64>,
+    /// A rate for each unit. It becomes c / (1 + c) when the unit is pulled, which is 1 / t, and
+    /// c / (1 − c), up to the schedule's first value, when it is pushed away, which is OLVQ1.
+    pub unit_rates: Option<Vec<f64>>,
+    /// The output layer of a counter-propagation network.
+    pub grossberg: Option<Grossberg>,
+}
+
+/// An output layer: for winner k and wanted output y, v_k ← v_k + β (y − v_k).
+#[derive(Debug, Clone)]
+pub struct Grossberg {
+    /// v, a row for each unit.
+    pub weights: Vec<f64>,
+    /// β.
+    pub rate: Schedule,
+}
+
+/// Rows to learn from, in order, with one entry a row in each of the rest.
+#[derive(Debug, Clone, Copy)]
+pub struct Samples<'a> {
+    /// The inputs.
+    pub data: Matrix<'a>,
+    /// A row of weight n moves a unit as far as n showings would.
+    pub weights: Option<&'a [f64]>,
+    /// For supervised rules.
+    pub classes: Option<&'a [u32]>,
+    /// For the Grossberg layer.
+    pub outputs: Option<Matrix<'a>>,
+}
+
+/// What a run of steps saw.
+#[derive(Debug, Clone)]
+pub struct Tally {
+    /// The weight of the rows that each unit won.
+    pub wins: Vec<f64>,
+    /// Σ weight × distance to the winner, before it moved.
+    pub distance_sum: f64,
+}
+
+impl<'a> Samples<'a> {
+    /// Rows and nothing else.
+    pub fn new(data: Matrix<'a>) -> Self {
+        Self {
+            data,
+            weights: None,
+            classes: None,
+            outputs: None,
+        }
+    }
+}
+
+impl Network {
+    /// A network at the start of schedules that are `steps` long.
+    pub fn new(weights: Vec<f64>, space: Space, rule: Rule, rate: Schedule, steps: u64) -> Self {
+        let units = weights.len() / space.features();
+        let (shares, activations) = (vec![1.0; units], vec![0.0; units]);
+        Self {
+            weights,
+            space,
+            rule,
+            rate,
+            steps,
+            step: 0,
+            conscience: 0.0,
+            shares,
+            activations,
+            unit_rates: None,
+            grossberg: None,
+        }
+    }
+
+    /// Takes one step for each row. After an error the network is not to be used.
+    pub fn train(&mut self, samples: &Samples, runner: &Runner) -> Result<Tally> {
+        self.validate(samples)?;
+        let features = self.space.features();
+        self.weights
+            .chunks_exact_mut(features)
+            .for_each(|unit| self.space.embed_unit(unit));
+        let mut columns = Moments::of(&Matrix::new(&self.weights[..], features), None, runner)?;
+        let data_columns = Moments::of(&samples.data, None, runner)?;
+        for (column, data) in columns.iter_mut().zip(data_columns) {
+            match self.space.metric() {
+                Metric::Cosine => {
+                    (column.low, column.high) = (column.low.min(-1.0), column.high.max(1.0))
+                }
+                _ => column.merge(&data),
+            }
+        }
+        let tally = match samples.data.is_single() {
+            true => {
+                dispatch!(runner.level(), simd => self.run::<_, f32>(simd, samples, &columns, runner))
+            }
+            false => {
+                dispatch!(runner.level(), simd => self.run::<_, f64>(simd, samples, &columns, runner))
+            }
+        };
+        self.weights
+            .chunks_exact_mut(features)
+            .for_each(|unit| self.space.restore_unit(unit));
+        tally
+    }
+
+    fn validate(&self, samples: &Samples) -> Result<()> {
+        samples.data.expect_cols(self.space.features())?;
+        let (units, rows) = (
+            self.weights.len() / self.space.features(),
+            samples.data.rows(),
+        );
+        let rule_fits = match &self.rule {
+            Rule::Som { lattice, .. } => lattice.units() == units,
+            Rule::Ucl => true,
+            Rule::Dcl { center, .. } => center.len() == self.space.features(),
+            Rule::Supervised { classes, .. } => {
+                classes.len() == units && samples.classes.is_some_and(|all| all.len() == rows)
+            }
+        };
+        let outputs_fit = self.grossberg.as_ref().is_none_or(|layer| {
+            samples
+                .outputs
+                .is_some_and(|y| y.rows() == rows && layer.weights.len() == units * y.cols())
+        });
+        let memory_fits = [&self.shares, &self.activations]
+            .into_iter()
+            .chain(&self.unit_rates)
+            .all(|values| values.len() == units);
+        if matches!(self.space.metric(), Metric::GroupNorms { .. }) {
+            return Err(Error::invalid("group norms need batch training"));
+        }
+        match units > 0
+            && rule_fits
+            && outputs_fit
+            && memory_fits
+            && samples.weights.is_none_or(|all| all.len() == rows)
+        {
+            true => Ok(()),
+            false => Err(Error::invalid(
+                "the network's parts and the samples differ in size",
+            )),
+        }
+    }
+
+    #[inline(always)]
+    fn run<S: Simd, T: Real>(
+        &mut self,
+        simd: S,
+        samples: &Samples,
+        columns: &[Moments],
+        runner: &Runner,
+    ) -> Result<Tally> {
+        let mut layer = Layer::<S, T>::new(simd, &self.weights, &self.space, columns)?;
+        let mut teacher = Teacher::new(&self.rule, &layer, &mut self.activations)?;
+        let mut conscience = match self.conscience > 0.0 {
+            true => Some(Conscience::new(self.conscience, &mut self.shares, &layer)?),
+            false => None,
+        };
+        let (mut buffer, mut output_buffer, mut embedded) =
+            (RowBuffer::default(), RowBuffer::default(), Vec::new());
+        let (mut row, mut tally) = (
+            vec![0.0; self.space.features()],
+            Tally {
+                wins: vec![0.0; self.weights.len() / self.space.features()],
+                distance_sum: 0.0,
+            },
+        );
+        let mut output = vec![0.0; samples.outputs.map_or(0, |outputs| outputs.cols())];
+        let first_rate = self.rate.at(0, self.steps);
+        for block in samples
+            .data
+            .blocks((WORK_PER_BLOCK / self.weights.len()).clamp(1, 1024))
+        {
+            runner.check()?;
+            let rows = self.space.embed(
+                samples.data.slice(block.clone(), &mut buffer)?,
+                &mut embedded,
+            )?;
+            let outputs = samples
+                .outputs
+                .map(|all| all.slice(block.clone(), &mut output_buffer))
+                .transpose()?;
+            for (offset, index) in block.enumerate() {
+                let place = (self.step, self.steps);
+                self.step += 1;
+                rows.copy_from(offset, &mut row);
+                let missing = row.iter().filter(|value| value.is_nan()).count();
+                let weight = samples.weights.map_or(1.0, |weights| weights[index]);
+                if missing == row.len() || weight == 0.0 {
+                    continue;
+                }
+
+                layer.present(&row, missing == 0);
+                let winner = match &mut conscience {
+                    Some(conscience) => conscience.choose(&layer),
+                    None => layer.best(|_, scores| scores),
+                };
+                let Some(winner) = winner else {
+                    return Err(Error::invalid(
+                        "the weights are too large to be compared with X",
+                    ));
+                };
+                let own_rate = self
+                    .unit_rates
+                    .as_mut()
+                    .map(|rates| &mut rates[winner.unit]);
+                let rate = own_rate
+                    .as_deref()
+                    .copied()
+                    .unwrap_or_else(|| self.rate.at(place.0, place.1));
+                let class = samples.classes.map_or(0, |classes| classes[index]);
+                let sign = teacher.respond(
+                    &mut layer,
+                    &Step {
+                        winner,
+                        rate: repeated(rate, weight),
+                        class,
+                        place,
+                    },
+                );
+
+                if let Some(own_rate) = own_rate {
+                    *own_rate = (rate / (1.0 + sign * weight * rate).max(0.0)).min(first_rate);
+                }
+                if let (Some(grossberg), Some(outputs)) = (&mut self.grossberg, &outputs) {
+                    outputs.copy_from(offset, &mut output);
+                    grossberg.learn(
+                        winner.unit,
+                        &output,
+                        repeated(grossberg.rate.at(place.0, place.1), weight),
+                    );
+                }
+                tally.wins[winner.unit] += weight;
+                tally.distance_sum += weight * layer.distance(winner.score);
+            }
+        }
+        layer.store(&mut self.weights);
+        Ok(tally)
+    }
+}
+
+impl Grossberg {
+    #[inline(always)]
+    fn learn(&mut self, winner: usize, wanted: &[f64], rate: f64) {
+        for (v, y) in self.weights[winner * wanted.len()..].iter_mut().zip(wanted) {
+            *v += rate * (y - *v);
+        }
+    }
+}
+
+/// The rate that covers in one step what `times` steps at `rate` would.
+#[inline(always)]
+fn repeated(rate: f64, times: f64) -> f64 {
+    if times == 1.0 {
+        rate
+    } else {
+        1.0 - (1.0 - rate).powf(times)
+    }
+}

@@ -1,0 +1,294 @@
+//! The learning rules. Each answers one row by pulling units: w ← w + pull · (x − w).
+
+use fearless_simd::prelude::*;
+
+use super::layer::{Lanes, Layer, Scored};
+use crate::error::Result;
+use crate::learn::lattice::Lattice;
+use crate::learn::neighborhood::Neighborhood;
+use crate::learn::schedule::Schedule;
+use crate::simd::Real;
+
+/// A learning rule. c is the learning rate, j the winner and l the runner-up.
+#[derive(Debug, Clone)]
+pub enum Rule {
+    /// The self-organising map: pull_i = c Φ(j, i).
+    Som {
+        /// Where the units lie.
+        lattice: Lattice,
+        /// The shape of Φ.
+        neighborhood: Neighborhood,
+        /// Its width.
+        sigma: Schedule,
+    },
+    /// Unsupervised competitive learning: pull_j = c.
+    Ucl,
+    /// Differential competitive learning: pull_j = c times the sign of the change in j's output.
+    Dcl {
+        /// Whether every unit inhibits the others and the sign is that of ΔS(y), not of Δy.
+        full: bool,
+        /// The data's mean. Activations see (x − center) / spread.
+        center: Vec<f64>,
+        /// The data's root mean square about that.
+        spread: f64,
+    },
+    /// A rule for units that each stand for a class.
+    Supervised {
+        /// Which one.
+        rule: SupervisedRule,
+        /// Each unit's class.
+        classes: Vec<u32>,
+    },
+}
+
+/// The rules of learning vector quantisation.
+#[derive(Debug, Clone, Copy)]
+pub enum SupervisedRule {
+    /// LVQ1: pull_j = c if j has the row's class, else −c.
+    Scl1,
+    /// LVQ2: if j is wrong and l right, pull_j = −c and pull_l = c.
+    Scl2 {
+        /// Only rows this close to the border between j and l count; 1 admits all.
+        window: f64,
+    },
+    /// LVQ2 whichever of j and l is the right one; if both are, both get `epsilon` c.
+    Lvq3 {
+        /// As for [`Self::Scl2`].
+        window: f64,
+        /// The share of the rate that keeps units near their class.
+        epsilon: f64,
+    },
+    /// Generalised LVQ. With squared distances a and b to the nearest right and wrong unit,
+    /// μ = (a − b) / (a + b) and g = 4 S(βμ) (1 − S(βμ)), they get c g b / (a + b) and −c g a / (a + b).
+    Glvq {
+        /// β: the larger, the more learning keeps to the class borders.
+        sharpness: f64,
+    },
+}
+
+/// What a rule knows of one step.
+pub struct Step {
+    pub winner: Scored,
+    pub rate: f64,
+    /// The row's class, if the rule is supervised.
+    pub class: u32,
+    /// The step's place in the schedule, and the schedule's length.
+    pub place: (u64, u64),
+}
+
+/// A rule with the per-unit values that it needs in lanes.
+pub struct Teacher<'a, S: Simd, T: Real> {
+    rule: &'a Rule,
+    /// The map's coordinates by axis, or the units' classes.
+    lanes: Vec<Vec<Lanes<S, T>>>,
+    center: Vec<T>,
+    /// DCL's y.
+    activations: &'a mut [f64],
+}
+
+impl<'a, S: Simd, T: Real> Teacher<'a, S, T> {
+    #[inline(always)]
+    pub fn new(rule: &'a Rule, layer: &Layer<S, T>, activations: &'a mut [f64]) -> Result<Self> {
+        let mut teacher = Self {
+            rule,
+            lanes: Vec::new(),
+            center: Vec::new(),
+            activations,
+        };
+        match rule {
+            Rule::Som { lattice, .. } => {
+                for axis in 0..lattice.axes().len() {
+                    teacher
+                        .lanes
+                        .push(layer.spread(0.0, |unit| lattice.coordinates(unit)[axis])?);
+                }
+            }
+            Rule::Ucl => {}
+            Rule::Dcl { center, .. } => teacher.center = layer.place(center),
+            Rule::Supervised { classes, .. } => teacher
+                .lanes
+                .push(layer.spread(-1.0, |unit| classes[unit].into())?),
+        }
+        Ok(teacher)
+    }
+
+    /// Applies the rule. Returns the sign of the winner's pull.
+    #[inline(always)]
+    pub fn respond(&mut self, layer: &mut Layer<S, T>, step: &Step) -> f64 {
+        let sign = match self.rule {
+            Rule::Som {
+                lattice,
+                neighborhood,
+                sigma,
+            } => {
+                self.som(
+                    layer,
+                    step,
+                    lattice,
+                    *neighborhood,
+                    sigma.at(step.place.0, step.place.1),
+                );
+                return 1.0;
+            }
+            Rule::Ucl => 1.0,
+            Rule::Dcl { full, spread, .. } => {
+                self.output_change(layer, step.winner.unit, *full, *spread)
+            }
+            Rule::Supervised { rule, classes } => match *rule {
+                SupervisedRule::Scl1 if classes[step.winner.unit] == step.class => 1.0,
+                SupervisedRule::Scl1 => -1.0,
+                SupervisedRule::Scl2 { window } => {
+                    return Self::border(layer, step, classes, window, None);
+                }
+                SupervisedRule::Lvq3 { window, epsilon } => {
+                    return Self::border(layer, step, classes, window, Some(epsilon));
+                }
+                SupervisedRule::Glvq { sharpness } => return self.glvq(layer, step, sharpness),
+            },
+        };
+        layer.pull(step.winner.unit, sign * step.rate);
+        sign
+    }
+
+    #[inline(always)]
+    fn som(
+        &self,
+        layer: &mut Layer<S, T>,
+        step: &Step,
+        lattice: &Lattice,
+        neighborhood: Neighborhood,
+        sigma: f64,
+    ) {
+        // Φ is cut where it falls below the precision of the weights.
+        let kernel = neighborhood.kernel(
+            sigma,
+            f64::from(T::MANTISSA_BITS - 3) * std::f64::consts::LN_2,
+        );
+        let winner = lattice.coordinates(step.winner.unit);
+        for tile in 0..layer.scores.len() {
+            let mut squared = layer.splat(0.0);
+            for ((axis, coordinates), &winner) in lattice.axes().iter().zip(&self.lanes).zip(winner)
+            {
+                squared += axis.squared_lanes(coordinates[tile] - T::of(winner));
+            }
+            if squared.simd_le(T::of(kernel.reach_squared)).any_true() {
+                let pulls = kernel.at(squared) * T::of(step.rate);
+                layer.pull_tile(tile, pulls, neighborhood == Neighborhood::MexicanHat);
+            }
+        }
+    }
+
+    /// Advances y_i ← y_i + x·w_i + Σ_k S(y_k) W_ki, where W is 2 on the diagonal and −1 elsewhere,
+    /// and returns the sign of the winner's change. Unless `full`, only the winner counts in the sum.
+    #[inline(always)]
+    fn output_change(
+        &mut self,
+        layer: &Layer<S, T>,
+        winner: usize,
+        full: bool,
+        spread: f64,
+    ) -> f64 {
+        let (before, gain) = (
+            self.activations[winner],
+            (layer.unit_length / spread).powi(2),
+        );
+        let inhibition = if full {
+            self.activations.iter().map(|&y| sigmoid(y)).sum()
+        } else {
+            sigmoid(before)
+        };
+        let mut winners_change = 0.0;
+        for (tile, activations) in self
+            .activations
+            .chunks_mut(Layer::<S, T>::LANES)
+            .enumerate()
+        {
+            let dots = layer.centered_dot(tile, &self.center);
+            for (lane, (y, &dot)) in activations.iter_mut().zip(dots.as_slice()).enumerate() {
+                let wins = tile * Layer::<S, T>::LANES + lane == winner;
+                let own = if full || wins { 3.0 * sigmoid(*y) } else { 0.0 };
+                let change = dot.into() * gain + own - inhibition;
+                winners_change = if wins { change } else { winners_change };
+                *y += change;
+            }
+        }
+        let change = if full {
+            sigmoid(self.activations[winner]) - sigmoid(before)
+        } else {
+            winners_change
+        };
+        f64::from(change > 0.0) - f64::from(change < 0.0)
+    }
+
+    /// LVQ2, or LVQ3 if it has an `epsilon`.
+    #[inline(always)]
+    fn border(
+        layer: &mut Layer<S, T>,
+        step: &Step,
+        classes: &[u32],
+        window: f64,
+        epsilon: Option<f64>,
+    ) -> f64 {
+        let (first, never) = (step.winner, layer.splat(f64::INFINITY));
+        let first_right = classes[first.unit] == step.class;
+        if first_right && epsilon.is_none() {
+            return 0.0;
+        }
+        let second = layer.best(
+            #[inline(always)]
+            |tile, scores| {
+                layer
+                    .indices(tile)
+                    .simd_eq(T::of(first.unit as f64))
+                    .select(never, scores)
+            },
+        );
+        let Some(second) = second else { return 0.0 };
+        let in_window = layer.distance(first.score) * (1.0 + window)
+            >= layer.distance(second.score) * (1.0 - window);
+        let pulls = match (first_right, classes[second.unit] == step.class, epsilon) {
+            (false, true, _) if in_window => [-1.0, 1.0],
+            (true, false, _) if in_window => [1.0, -1.0],
+            (true, true, Some(epsilon)) => [epsilon; 2],
+            _ => return 0.0,
+        };
+        layer.pull(first.unit, pulls[0] * step.rate);
+        layer.pull(second.unit, pulls[1] * step.rate);
+        pulls[0].signum()
+    }
+
+    #[inline(always)]
+    fn glvq(&self, layer: &mut Layer<S, T>, step: &Step, sharpness: f64) -> f64 {
+        let (classes, class, never) = (
+            &self.lanes[0],
+            T::of(step.class.into()),
+            layer.splat(f64::INFINITY),
+        );
+        let right = layer.best(
+            #[inline(always)]
+            |tile, scores| classes[tile].simd_eq(class).select(scores, never),
+        );
+        let wrong = layer.best(
+            #[inline(always)]
+            |tile, scores| classes[tile].simd_eq(class).select(never, scores),
+        );
+        let (Some(right), Some(wrong)) = (right, wrong) else {
+            return 0.0;
+        };
+        let total = (right.score + wrong.score).max(f64::MIN_POSITIVE);
+        let loss = sigmoid(sharpness * (right.score - wrong.score) / total);
+        let rate = step.rate * 4.0 * loss * (1.0 - loss);
+        layer.pull(right.unit, rate * (wrong.score / total));
+        layer.pull(wrong.unit, -rate * (right.score / total));
+        if right.unit == step.winner.unit {
+            1.0
+        } else {
+            -1.0
+        }
+    }
+}
+
+#[inline(always)]
+fn sigmoid(y: f64) -> f64 {
+    1.0 / (1.0 + (-y).exp())
+}

@@ -1,0 +1,200 @@
+//! The metrics in SIMD lanes, and how far their rounding can mislead.
+//!
+//! A fold runs over the features and ends in a *score*, which grows with the distance.
+
+use fearless_simd::prelude::*;
+
+use super::space::Metric;
+use crate::simd::Real;
+
+/// The arithmetic of a metric. Its methods branch on `self`, so enter a loop through
+/// [`with_constant_fold`], which lets the compiler drop the branches.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Fold {
+    /// Σ e².
+    Squares,
+    /// Σ |e|.
+    Absolute,
+    /// max |e|.
+    Largest,
+    /// Σ √Σ e², with a group ending at each set bit.
+    Norms(u64),
+    /// 2 − 2 cos, for a row of unit length. It is −∞ if the unit's squared length is positive but
+    /// below this value, too small to be trusted.
+    Angle(f64),
+}
+
+/// Evaluates `$body` with `$name` bound to `$fold`, in a copy for each kind of fold.
+macro_rules! with_constant_fold {
+    ($fold:expr, $name:ident => $body:expr) => {{
+        use $crate::search::Fold::*;
+        match $fold {
+            Squares => {
+                let $name = Squares;
+                $body
+            }
+            Absolute => {
+                let $name = Absolute;
+                $body
+            }
+            Largest => {
+                let $name = Largest;
+                $body
+            }
+            Norms(ends) => {
+                let $name = Norms(ends);
+                $body
+            }
+            Angle(least) => {
+                let $name = Angle(least);
+                $body
+            }
+        }
+    }};
+}
+pub(crate) use with_constant_fold;
+
+impl Fold {
+    /// The fold for any embedded rows and units.
+    pub fn of(metric: Metric) -> Self {
+        match metric {
+            Metric::Euclidean => Self::Squares,
+            Metric::Manhattan => Self::Absolute,
+            Metric::Chebyshev => Self::Largest,
+            Metric::GroupNorms { ends } => Self::Norms(ends),
+            Metric::Cosine => Self::Angle(0.0),
+        }
+    }
+
+    /// Adds one feature to two running sums that start at 0. A `factor` of 0 leaves it out.
+    #[inline(always)]
+    pub fn step<S: Simd, V: SimdFloat<S>>(
+        self,
+        [a, b]: [V; 2],
+        x: V,
+        w: V,
+        factor: Option<V>,
+    ) -> [V; 2] {
+        let (e, x, w) = match factor {
+            Some(factor) => ((x - w) * factor, x * factor, w * factor),
+            None => (x - w, x, w),
+        };
+        match self {
+            Self::Squares | Self::Norms(_) => [e.mul_add(e, a), b],
+            Self::Absolute => [a + e.abs(), b],
+            Self::Largest => [a.max(e.abs()), b],
+            Self::Angle(_) => [x.mul_add(w, a), w.mul_add(w, b)],
+        }
+    }
+
+    /// Whether a group of [`Fold::Norms`] ends with this feature.
+    #[inline(always)]
+    pub fn ends_group(self, feature: usize) -> bool {
+        matches!(self, Self::Norms(ends) if ends >> feature & 1 == 1)
+    }
+
+    /// Closes a group of [`Fold::Norms`].
+    #[inline(always)]
+    pub fn end_group<S: Simd, V: SimdFloat<S>>([a, b]: [V; 2]) -> [V; 2] {
+        [V::splat(a.token(), 0u8.into()), b + a.sqrt()]
+    }
+
+    /// Joins the sums over two sets of features.
+    #[inline(always)]
+    pub fn join<S: Simd, V: SimdFloat<S>>(self, [a, b]: [V; 2], [c, d]: [V; 2]) -> [V; 2] {
+        match self {
+            Self::Largest => [a.max(c), b],
+            _ => [a + c, b + d],
+        }
+    }
+
+    /// The score from the finished sums.
+    #[inline(always)]
+    pub fn score<S: Simd, V: SimdFloat<S, Element: Real>>(self, [a, b]: [V; 2]) -> V {
+        match self {
+            Self::Norms(_) => b,
+            Self::Angle(least) => {
+                let two = V::splat(a.token(), Real::of(2.0));
+                let doubt = V::splat(a.token(), Real::of(f64::NEG_INFINITY));
+                let score = (two - two * a / b.sqrt()).max(two - two);
+                let score = b.simd_lt(V::Element::of(least)).select(doubt, score);
+                b.simd_gt(two - two).select(score, two)
+            }
+            _ => a,
+        }
+    }
+
+    /// The metric's distance for a score, in the same coordinates.
+    #[inline(always)]
+    pub fn distance(metric: Metric, score: f64) -> f64 {
+        match metric {
+            Metric::Euclidean => score.sqrt(),
+            Metric::Cosine => score.max(0.0) / 2.0,
+            _ => score,
+        }
+    }
+}
+
+/// The unit roundoff of `f32`.
+pub const ROUNDOFF: f32 = f32::EPSILON / 2.0;
+
+/// Bounds on the error of `f32` scores, in terms of *lengths*: scores, or their roots for
+/// [`Fold::Squares`].
+///
+/// With u the roundoff, rounding x and w to `f32` moves a length D by at most u (|x| + |w|), and
+/// |w| ≤ |x| + D. Folding d features adds a relative error of (d + 4) u. So a unit that is truly no
+/// farther than one measured at D measures at most (D + 5u |x|) (1 + 3 (d + 8) u).
+#[derive(Debug, Clone, Copy)]
+pub struct Tolerance {
+    /// The fold that the bounds are for.
+    pub fold: Fold,
+    /// The relative term.
+    pub slack: f32,
+    /// Covers underflow, and the rounding of the exact distance itself.
+    pub floor: f32,
+}
+
+impl Tolerance {
+    pub fn new(fold: Fold, metric: Metric, features: usize) -> Self {
+        let error = (features + 8) as f32 * ROUNDOFF;
+        let floor = match (fold, metric) {
+            (Fold::Angle(_), _) => 10.0 * error,
+            (_, Metric::Cosine) => (error * ROUNDOFF).sqrt(),
+            _ => 1e-18,
+        };
+        let slack = if error < 0.1 {
+            1.0 + 3.0 * error
+        } else {
+            f32::INFINITY
+        };
+        Self { fold, slack, floor }
+    }
+
+    /// The greatest length of any unit that may truly be as near as one with this score.
+    /// `size` is at least the row's length from the origin.
+    #[inline(always)]
+    pub fn reach<S: Simd>(&self, score: S::f32s, size: S::f32s) -> S::f32s {
+        let length = if self.fold == Fold::Squares {
+            score.sqrt()
+        } else {
+            score
+        };
+        (length + size.mul_add(5.0 * ROUNDOFF, self.floor)) * self.slack
+    }
+
+    /// The score at a length.
+    #[inline(always)]
+    pub fn score_at<S: Simd>(&self, length: S::f32s) -> S::f32s {
+        if self.fold == Fold::Squares {
+            length * length
+        } else {
+            length
+        }
+    }
+
+    /// [`Self::reach`] as a score.
+    #[inline(always)]
+    pub fn limit<S: Simd>(&self, score: S::f32s, size: S::f32s) -> S::f32s {
+        self.score_at::<S>(self.reach::<S>(score, size))
+    }
+}

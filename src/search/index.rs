@@ -1,0 +1,202 @@
+//! A codebook laid out for the fast strategies, and the choice between them.
+
+use std::sync::OnceLock;
+
+use fearless_simd::{dispatch, prelude::*};
+
+use super::Strategy;
+use super::fold::{Fold, Tolerance};
+use super::frame::Frame;
+use super::prune::Tiles;
+use super::scan::Groups;
+use super::screen::{self, Screen};
+use super::space::{Metric, Space};
+use crate::error::Result;
+use crate::matrix::Rows;
+use crate::memory::filled;
+use crate::parallel::Runner;
+
+/// For cosine, a unit's smaller non-zero values are raised to this, so that their squares are not 0.
+const LEAST_VALUE: f32 = 1e-18;
+/// Below this squared length, that raising could change an angle.
+const LEAST_SQUARES: f64 = 1e-16;
+
+/// The codebook in the frame. Each layout is made when a search first needs it.
+pub struct Index {
+    pub frame: Frame,
+    /// Row-major, padded to whole vectors.
+    units: Vec<f32>,
+    features: usize,
+    /// For rows without and with missing values.
+    tolerances: [Tolerance; 2],
+    groups: OnceLock<Result<Groups>>,
+    tiles: OnceLock<Result<Tiles>>,
+    screen: OnceLock<Result<Screen>>,
+}
+
+/// The strategies that a search tries, in this order, before the scan.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Plan {
+    pub prune: bool,
+    pub screen: bool,
+    /// Whether to keep to a strategy that turns out not to pay.
+    pub forced: bool,
+}
+
+impl Plan {
+    /// The thresholds are where the strategies break even in `benches/search.rs`.
+    pub fn new(
+        strategy: Strategy,
+        metric: Metric,
+        rows: usize,
+        units: usize,
+        features: usize,
+    ) -> Self {
+        let screenable = matches!(metric, Metric::Euclidean | Metric::Cosine)
+            && features <= screen::MAX_FEATURES;
+        match strategy {
+            Strategy::Scan => Self::default(),
+            Strategy::Prune => Self {
+                prune: true,
+                screen: false,
+                forced: true,
+            },
+            Strategy::Screen => Self {
+                prune: false,
+                screen: screenable,
+                forced: true,
+            },
+            Strategy::Auto => {
+                let screen = screenable
+                    && rows >= 64
+                    && features >= 32
+                    && units >= 32
+                    && units * features >= 12_000;
+                let many_units =
+                    units >= if screen { 1024 } else { 256 } && units * (features + 3) >= 2500;
+                Self {
+                    prune: many_units && rows >= 2048,
+                    screen,
+                    forced: false,
+                }
+            }
+        }
+    }
+
+    /// Rows in a block: enough to be worth a job, few enough to share out and to stay in cache.
+    pub fn block_rows(&self, rows: usize, units: usize, features: usize, k: usize) -> usize {
+        let cycles = 20 + units * (features + 3) / if self.screen { 128 } else { 32 };
+        let wanted = match self.prune {
+            true => (rows / 4).clamp(1024, 8192),
+            false => (rows / 8)
+                .max(50_000 / cycles)
+                .min(2_000_000 / cycles)
+                .min(4096),
+        };
+        let fitting = (1 << 20) / (features + k);
+        wanted
+            .next_multiple_of(32)
+            .min(fitting / 32 * 32)
+            .max(if self.screen { 32 } else { 16 })
+    }
+}
+
+impl Index {
+    pub fn new(codebook: &[f64], space: &Space, runner: &Runner) -> Result<Self> {
+        dispatch!(runner.level(), simd => Self::build(simd, codebook, space))
+    }
+
+    #[inline(always)]
+    fn build<S: Simd>(simd: S, codebook: &[f64], space: &Space) -> Result<Self> {
+        let (frame, features, metric) = (
+            Frame::around(codebook, space),
+            space.features(),
+            space.metric(),
+        );
+        let mut buffer = Vec::new();
+        let rows = space.embed(Rows::new(codebook, features), &mut buffer)?;
+        let mut units = filled(0.0, rows.count() * frame.padded())?;
+        for (row, unit) in units.chunks_exact_mut(frame.padded()).enumerate() {
+            frame.place_row(simd, &rows, row, unit);
+        }
+        let mut folds = [Fold::of(metric); 2];
+        if metric == Metric::Cosine {
+            let factors = space.factors();
+            let mut has_zero_unit = false;
+            for (unit, exact) in units
+                .chunks_exact_mut(frame.padded())
+                .zip(buffer.chunks_exact(features))
+            {
+                for ((value, exact), factor) in unit.iter_mut().zip(exact).zip(&factors) {
+                    if value.abs() < LEAST_VALUE && *exact != 0.0 && *factor != 0.0 {
+                        *value = LEAST_VALUE;
+                    }
+                }
+                has_zero_unit |= unit.iter().all(|&value| value == 0.0);
+            }
+            // Between vectors of unit length, 2 − 2 cos is the squared distance.
+            let angle = Fold::Angle(LEAST_SQUARES);
+            folds = [if has_zero_unit { angle } else { Fold::Squares }, angle];
+        }
+        let tolerances = folds.map(|fold| Tolerance::new(fold, metric, features));
+        let (groups, tiles, screen) = Default::default();
+        Ok(Self {
+            frame,
+            units,
+            features,
+            tolerances,
+            groups,
+            tiles,
+            screen,
+        })
+    }
+
+    /// The fold and its error bounds, for rows that are complete or not.
+    #[inline(always)]
+    pub fn tolerance(&self, complete: bool) -> &Tolerance {
+        &self.tolerances[usize::from(!complete)]
+    }
+
+    /// Raises a score from either fold to cover what the other would have measured.
+    #[inline(always)]
+    pub fn widen<S: Simd>(&self, score: S::f32s) -> S::f32s {
+        let [complete, incomplete] = &self.tolerances;
+        if complete.fold == incomplete.fold {
+            score
+        } else {
+            score * complete.slack + incomplete.floor
+        }
+    }
+
+    /// A unit's padded row.
+    #[inline(always)]
+    pub fn unit(&self, id: u32) -> &[f32] {
+        &self.units[id as usize * self.frame.padded()..][..self.frame.padded()]
+    }
+
+    pub fn groups(&self) -> Result<&Groups> {
+        shared(&self.groups, || {
+            Groups::numbered(&self.units, self.frame.padded(), self.features)
+        })
+    }
+
+    pub fn tiles(&self, runner: &Runner) -> Result<&Tiles> {
+        let (width, fold) = (self.frame.padded(), self.tolerances[0].fold);
+        shared(
+            &self.tiles,
+            || dispatch!(runner.level(), simd => Tiles::new(simd, &self.units, width, self.features, fold, runner)),
+        )
+    }
+
+    pub fn screen(&self, runner: &Runner) -> Result<&Screen> {
+        shared(
+            &self.screen,
+            || dispatch!(runner.level(), simd => Screen::new(simd, &self.units, self.frame.padded(), self.features)),
+        )
+    }
+}
+
+/// The value in `cell`, made by the first thread that asks.
+pub fn shared<T>(cell: &OnceLock<Result<T>>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    cell.get_or_init(make).as_ref().map_err(Clone::clone)
+}

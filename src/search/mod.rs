@@ -1,0 +1,268 @@
+//! Exact winner search.
+//!
+//! [`Space`] defines the answer. Rows and units are moved to a well-scaled `f32` frame, where one
+//! of three strategies (`scan`, `prune`, `screen`) settles nearly every row with a proof from its
+//! error bounds. The rest are decided by the definition, among the units still in doubt. So every
+//! strategy, SIMD level and thread count gives the same answer.
+
+mod block;
+mod fold;
+mod frame;
+mod index;
+mod prune;
+mod scan;
+mod screen;
+mod settle;
+mod space;
+#[cfg(test)]
+mod tests;
+
+use std::sync::OnceLock;
+
+use fearless_simd::dispatch;
+
+use self::block::Block;
+pub(crate) use self::fold::{Fold, with_constant_fold};
+pub(crate) use self::frame::{Frame, Packet, power_of_two};
+use self::index::{Index, Plan, shared};
+pub(crate) use self::scan::{GROUP, Groups};
+pub use self::settle::NO_UNIT;
+use self::settle::{Found, Judge};
+pub use self::space::{Distance, Metric, Space};
+use crate::error::{Error, Result};
+use crate::matrix::{Matrix, RowBuffer, Rows};
+use crate::memory::{filled, resize};
+use crate::parallel::Runner;
+
+/// The most units in a codebook.
+pub const MAX_UNITS: usize = 1 << 24;
+/// For a larger k, sorting exact distances beats ranking in lanes.
+const MAX_RANKED: usize = 128;
+
+/// How to search. All give the same answer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum Strategy {
+    /// Choose by the sizes, and by a trial on each block of rows.
+    #[default]
+    Auto,
+    /// Score every unit.
+    Scan,
+    /// Skip tiles of units that are too far away.
+    Prune,
+    /// Shortlist units by byte dot products, where the metric allows it.
+    Screen,
+}
+
+/// A codebook, ready to be searched.
+pub struct Searcher {
+    codebook: Vec<f64>,
+    space: Space,
+    strategy: Strategy,
+    index: OnceLock<Result<Index>>,
+}
+
+/// One search of a table, to be run block by block on any threads.
+pub struct Search<'a> {
+    searcher: &'a Searcher,
+    /// None if every row is compared exactly with every unit.
+    index: Option<&'a Index>,
+    plan: Plan,
+    k: usize,
+    runner: &'a Runner<'a>,
+    /// How many rows a block should have. It does not depend on the number of threads.
+    pub block_rows: usize,
+}
+
+/// A thread's working space for [`Search::block`].
+#[derive(Default)]
+pub struct Scratch {
+    embedded: Vec<f64>,
+    found: Found,
+}
+
+/// The winners of a block.
+pub struct Winners<'a> {
+    /// The rows, [embedded](Space::embed).
+    pub rows: Rows<'a>,
+    /// Each row's k nearest units, or [`NO_UNIT`].
+    pub units: &'a [u32],
+    scores: &'a [f32],
+    metric: Metric,
+    unit_length: f64,
+}
+
+impl Winners<'_> {
+    /// A row's distance to its winner, to about `f32` precision.
+    #[inline(always)]
+    pub fn rough_distance(&self, row: usize) -> f64 {
+        Fold::distance(self.metric, self.scores[row].into()) * self.unit_length
+    }
+}
+
+impl Searcher {
+    /// Takes a row-major codebook.
+    pub fn new(codebook: Vec<f64>, space: Space) -> Result<Self> {
+        let units = codebook.len() / space.features();
+        if !(1..=MAX_UNITS).contains(&units) {
+            return Err(Error::invalid(format!(
+                "the codebook must have 1 to {MAX_UNITS} units; it has {units}"
+            )));
+        }
+        if !codebook
+            .iter()
+            .fold(true, |finite, value| finite & value.is_finite())
+        {
+            return Err(Error::invalid("the codebook contains NaN or infinity"));
+        }
+        Ok(Self {
+            codebook,
+            space,
+            strategy: Strategy::Auto,
+            index: OnceLock::new(),
+        })
+    }
+
+    /// The same searcher held to one strategy, for tests and benchmarks.
+    pub fn with_strategy(self, strategy: Strategy) -> Self {
+        Self { strategy, ..self }
+    }
+
+    /// The row-major codebook.
+    pub fn codebook(&self) -> &[f64] {
+        &self.codebook
+    }
+
+    /// The space that is searched.
+    pub fn space(&self) -> &Space {
+        &self.space
+    }
+
+    /// The number of units.
+    pub fn units(&self) -> usize {
+        self.codebook.len() / self.space.features()
+    }
+
+    /// Each row's winner, or [`NO_UNIT`].
+    pub fn winners(&self, data: &Matrix, runner: &Runner) -> Result<Vec<u32>> {
+        let mut units = filled(0, data.rows())?;
+        self.nearest(data, 1, &mut units, None, |unit| unit, runner)?;
+        Ok(units)
+    }
+
+    /// Writes each row's `k` nearest units, through `convert`, and their exact distances.
+    pub fn nearest<T: Send>(
+        &self,
+        data: &Matrix,
+        k: usize,
+        units: &mut [T],
+        distances: Option<&mut [f64]>,
+        convert: impl Fn(u32) -> T + Sync,
+        runner: &Runner,
+    ) -> Result<()> {
+        data.expect_cols(self.space.features())?;
+        if !(1..=self.units()).contains(&k) {
+            let units = self.units();
+            return Err(Error::invalid(format!(
+                "k must be from 1 to the number of units, {units}; got {k}"
+            )));
+        }
+        let by_definition = k > MAX_RANKED || (data.rows() == 1 && self.strategy == Strategy::Auto);
+        let search = self.plan(data.rows(), k, by_definition, runner)?;
+        let size = search.block_rows * k;
+        let mut distances = distances.map(|distances| distances.chunks_mut(size));
+        let jobs = (data.blocks(search.block_rows).zip(units.chunks_mut(size)))
+            .map(|(range, units)| (range, units, distances.as_mut().and_then(Iterator::next)));
+        let scratch = || Ok((RowBuffer::default(), Scratch::default()));
+        runner.for_each_with(
+            jobs,
+            scratch,
+            |(buffer, scratch), (range, units, distances)| {
+                let rows = data.slice(range, buffer)?;
+                let found = search.block(rows, scratch)?.units;
+                units
+                    .iter_mut()
+                    .zip(found)
+                    .for_each(|(out, &unit)| *out = convert(unit));
+                if let Some(distances) = distances {
+                    let mut judge = Judge::new(&self.space, &self.codebook, rows);
+                    for (row, (units, distances)) in
+                        found.chunks(k).zip(distances.chunks_mut(k)).enumerate()
+                    {
+                        judge.measure(row, units, distances);
+                    }
+                }
+                Ok(())
+            },
+        )
+    }
+
+    /// Plans the search for the winners of this many rows.
+    pub fn search<'a>(&'a self, rows: usize, runner: &'a Runner) -> Result<Search<'a>> {
+        self.plan(rows, 1, false, runner)
+    }
+
+    fn plan<'a>(
+        &'a self,
+        rows: usize,
+        k: usize,
+        by_definition: bool,
+        runner: &'a Runner,
+    ) -> Result<Search<'a>> {
+        let (units, features) = (self.units(), self.space.features());
+        let plan = Plan::new(self.strategy, self.space.metric(), rows, units, features);
+        let index = match by_definition {
+            true => None,
+            false => Some(shared(&self.index, || {
+                Index::new(&self.codebook, &self.space, runner)
+            })?),
+        };
+        let block_rows = plan.block_rows(rows, units, features, k);
+        Ok(Search {
+            searcher: self,
+            index,
+            plan,
+            k,
+            runner,
+            block_rows,
+        })
+    }
+}
+
+impl Search<'_> {
+    /// Searches one block.
+    pub fn block<'b>(&self, rows: Rows<'b>, scratch: &'b mut Scratch) -> Result<Winners<'b>> {
+        let Searcher {
+            codebook, space, ..
+        } = self.searcher;
+        let (Scratch { embedded, found }, runner) = (scratch, self.runner);
+        found.k = self.k;
+        resize(&mut found.units, rows.count() * self.k, 0)?;
+        resize(&mut found.scores, rows.count(), 0.0)?;
+        let mut judge = Judge::new(space, codebook, rows);
+        let rows = dispatch!(runner.level(), _ => space.embed(rows, embedded))?;
+        match self.index {
+            Some(index) => Block {
+                index,
+                judge,
+                rows,
+                found,
+                runner,
+                plan: self.plan,
+            }
+            .search()?,
+            None => {
+                for row in 0..rows.count() as u32 {
+                    judge.decide(row, 0..judge.units() as u32, found, runner)?;
+                }
+            }
+        }
+        let unit_length = self.index.map_or(f64::NAN, |index| index.frame.unit);
+        Ok(Winners {
+            rows,
+            units: &found.units,
+            scores: &found.scores,
+            metric: space.metric(),
+            unit_length,
+        })
+    }
+}
