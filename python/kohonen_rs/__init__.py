@@ -9,6 +9,16 @@ from typing import Any
 from kohonen_rs._core import __version__, simd_level
 
 _HOMES = {
+    "winners": "search",
+    "SOM": "estimators.som",
+    "AVQ": "estimators.avq",
+    "LVQ": "estimators.lvq",
+    "SOMClassifier": "estimators.som_classifier",
+    "CounterPropagation": "estimators.counter_propagation",
+    "SOMClustering": "estimators.som_clustering",
+    "read_som_pak": "io.som_pak",
+    "write_som_pak": "io.som_pak",
+    "load": "io.model_file",
     "RangeImage": "range_image",
     "SurfaceFeatures": "surface",
     "surface_features": "surface",

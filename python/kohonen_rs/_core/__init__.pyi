@@ -1,4 +1,6 @@
 from . import codec as codec
+from . import learn as learn
+from . import search as search
 from . import segment as segment
 from . import surface as surface
 

@@ -1,0 +1,16 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kohonen_rs.geometry import Space
+
+_Table = NDArray[np.floating[Any]]
+
+class Searcher:
+    def __init__(self, codebook: _Table, space: Space) -> None: ...
+    def nearest(
+        self, data: _Table, k: int, measure: bool, n_jobs: int | None
+    ) -> tuple[NDArray[np.intp], NDArray[np.float64] | Any]: ...
+
+def as_units(data: _Table, space: Space) -> NDArray[np.float64]: ...

@@ -1,0 +1,108 @@
+"""Turning what users pass into the floats that the core reads."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+
+
+def is_frame(X: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(X, sys.modules["pandas"].DataFrame)
+
+
+def column_names(X: Any) -> list[str] | None:
+    """The names of a data frame's columns, if they are all text."""
+    names = getattr(X, "column_names", None) if not hasattr(X, "dtypes") else None
+    names = list(names or getattr(X, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def check_shape(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"{name} must be 2-D, (rows, features); got shape {shape}. Reshape your data with "
+            "reshape(-1, 1) for one feature, or reshape(1, -1) for one row."
+        )
+    for size, kind in zip(shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(
+                f"{name} is empty: 0 {kind}(s) (shape={shape}) while a minimum of 1 is required."
+            )
+
+
+def to_array(X: Any, name: str) -> NDArray[Any]:
+    if X is None or isinstance(X, str | bytes | dict):
+        raise TypeError(f"{name} must be an array or a data frame; got {type(X).__name__}")
+    try:
+        return np.asarray(X)
+    except ValueError as error:
+        raise ValueError(f"{name} must have rows of equal length: {error}") from error
+
+
+def result_dtype(dtype: np.dtype[Any], name: str) -> np.dtype[np.floating[Any]]:
+    """float32 stays float32, and every other number gives float64."""
+    if dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must hold real numbers")
+    if dtype.kind not in "biufO":
+        kind = "text" if dtype.kind in "SUT" else dtype
+        raise ValueError(f"{name} must hold numbers, but it holds {kind}")
+    return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
+
+
+def frame_dtype(frame: Any, name: str) -> np.dtype[np.floating[Any]]:
+    """`result_dtype` for a data frame. The error names the column."""
+    found = set()
+    for dtype in set(frame.dtypes):
+        plain = getattr(dtype, "numpy_dtype", dtype)
+        if not isinstance(plain, np.dtype) or plain.kind not in "biufO":
+            label = next(label for label, other in frame.dtypes.items() if other == dtype)
+            raise ValueError(f"{name} must hold numbers, but its column {label!r} holds {dtype}")
+        found.add(result_dtype(plain, name))
+    return np.result_type(*found)
+
+
+def is_readable(block: NDArray[Any]) -> bool:
+    """Whether the core can read the array where it lies."""
+    plain = block.dtype in (np.float32, np.float64) and not isinstance(block, np.ma.MaskedArray)
+    return plain and block.flags.forc and block.flags.aligned
+
+
+def as_floats(block: Any, name: str) -> Floats:
+    """Rows as an array that the core can read, with NaN for masked and missing values."""
+    if is_frame(block):
+        block = _frame_values(block, name)
+    block = np.asanyarray(block)
+    if is_readable(block):
+        return np.asarray(block)
+    if block.dtype.kind == "O":
+        return _objects_as_floats(block, name)
+    # float32 holds every 8- and 16-bit integer exactly.
+    dtype = np.float32 if block.dtype.itemsize <= 2 else result_dtype(block.dtype, name)
+    floats: Floats = np.asarray(np.ma.filled(block.astype(dtype, order="A"), np.nan))
+    return floats
+
+
+def _frame_values(frame: Any, name: str) -> Any:
+    objects = [position for position, dtype in enumerate(frame.dtypes) if dtype == np.dtype("O")]
+    for position in objects:
+        column = frame.iloc[:, position].to_numpy(na_value=np.nan)
+        _objects_as_floats(column, f"column {frame.columns[position]!r} of {name}")
+    if objects:
+        return frame.to_numpy(object, na_value=np.nan).astype(np.float64)
+    if all(isinstance(dtype, np.dtype) for dtype in frame.dtypes):
+        return frame.to_numpy(frame_dtype(frame, name))
+    return frame.to_numpy(frame_dtype(frame, name), na_value=np.nan)
+
+
+def _objects_as_floats(block: NDArray[Any], name: str) -> Floats:
+    text = next((value for value in block.flat if isinstance(value, str | bytes)), None)
+    if text is not None:
+        raise ValueError(f"{name} must hold numbers, but it holds the text {text!r}")
+    try:
+        return np.asarray(np.ma.filled(block.astype(np.float64, order="C"), np.nan))
+    except (TypeError, ValueError, OverflowError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{name} must hold numbers: {error}") from error

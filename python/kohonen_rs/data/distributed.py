@@ -1,0 +1,157 @@
+"""Dask arrays and data frames. The rows stay on the workers; only codebooks and sums travel."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import dask.base
+import numpy as np
+from dask.delayed import delayed
+
+from kohonen_rs.data import convert
+from kohonen_rs.data.convert import Floats
+from kohonen_rs.data.table import A, Column, Indices, Table, Thinning, Weights
+
+_FAN_IN = 8
+
+
+class DaskTable(Table):
+    """A table cut into blocks of whole rows, run on whichever scheduler is active."""
+
+    def __init__(self, source: Any, name: str) -> None:
+        names = convert.column_names(source)
+        if hasattr(source, "to_dask_array"):
+            if source.ndim != 2:
+                convert.check_shape((-1,), name)
+            dtype = convert.frame_dtype(source, name)
+            meta = np.empty((0, len(source.columns)), dtype)
+            parts = [delayed(convert.as_floats)(part, name) for part in source.to_delayed()]
+            shape = np.nan, meta.shape[1]
+            source = da.concatenate(
+                [da.from_delayed(part, shape, meta=meta) for part in parts],
+                allow_unknown_chunksizes=True,
+            )
+        convert.check_shape(source.shape, name)
+        if np.isnan(source.shape[1]):
+            source = source.copy().compute_chunk_sizes()
+        # The length may be unknown, and is not computed until something needs it.
+        self.source = source if source.numblocks[1] == 1 else source.rechunk({1: -1})
+        self.name, self.names, self.features = name, names, int(source.shape[1])
+        self.dtype, self.weights = convert.result_dtype(source.dtype, name), None
+
+    @property
+    def rows(self) -> int:  # type: ignore[override]
+        if np.isnan(self.source.shape[0]):
+            self.source = self.source.copy().compute_chunk_sizes()
+            convert.check_shape(self.source.shape, self.name)
+        return int(self.source.shape[0])
+
+    def _blocks(self) -> Iterator[tuple[slice, Any]]:
+        """Each block that has rows, with their place in the table."""
+        start = 0
+        if self.rows:
+            for size, block in zip(
+                self.source.chunks[0], self.source.to_delayed().ravel(), strict=True
+            ):
+                if size:
+                    yield slice(start, start + size), block
+                start += size
+
+    def take(self, rows: slice | Indices) -> Floats:
+        wanted = np.arange(*rows.indices(self.rows)) if isinstance(rows, slice) else rows
+        places, parts = [], []
+        for span, block in self._blocks():
+            place = np.flatnonzero((wanted >= span.start) & (wanted < span.stop))
+            if len(place):
+                places.append(place)
+                parts.append(delayed(_take)(block, wanted[place] - span.start, self.name))
+        taken = np.empty((len(wanted), self.features), self.dtype)
+        for place, part in zip(places, dask.base.compute(*parts), strict=True):
+            taken[place] = part
+        return taken
+
+    def jobs(self, n_jobs: int | None) -> int | None:
+        """The scheduler already runs a task on each core."""
+        return 1 if n_jobs is None else n_jobs
+
+    def map_rows(self, compute: Callable[[Floats], Any], column: Column) -> Any:
+        """A lazy array."""
+        shape, dtype = column
+        return self.source.map_blocks(
+            _map,
+            delayed(compute, traverse=False),
+            column,
+            self.name,
+            chunks=(self.source.chunks[0], *((size,) for size in shape)),
+            drop_axis=None if shape else 1,
+            meta=np.empty((0, *shape), dtype),
+        )
+
+    def map_many(self, compute: Callable[[Floats], Sequence[Any]], *columns: Column) -> list[Any]:
+        return [
+            self.map_rows(partial(_part, compute, i), column) for i, column in enumerate(columns)
+        ]
+
+    def accumulate(
+        self, make: Callable[[], A], n_jobs: int | None, thinning: Thinning | None = None
+    ) -> A:
+        shared = delayed(make, traverse=False)  # one copy of the codebook for each worker
+        parts = [
+            delayed(_add)(
+                shared, block, self.weights_of(span), span.start, thinning, n_jobs, self.name
+            )
+            for span, block in self._blocks()
+        ]
+        while len(parts) > _FAN_IN:
+            groups = (parts[at : at + _FAN_IN] for at in range(0, len(parts), _FAN_IN))
+            parts = [delayed(_merge)(shared, *group) for group in groups]
+        accumulator = make()
+        for totals in dask.base.compute(*parts):
+            accumulator.merge(totals)
+        return accumulator
+
+    def require_sequence(self) -> None:
+        raise ValueError(
+            "online training visits one row after another and cannot run on a Dask collection; "
+            "use SOM(algorithm='batch').fit, or call partial_fit on one computed block at a time"
+        )
+
+
+def _take(block: Any, rows: Indices, name: str) -> Floats:
+    return convert.as_floats(block[rows], name)
+
+
+def _map(block: Any, compute: Callable[[Floats], Any], column: Column, name: str) -> Any:
+    shape, dtype = column
+    if not len(block):
+        return np.empty((0, *shape), dtype)
+    return compute(convert.as_floats(block, name)).astype(dtype, copy=False)
+
+
+def _part(compute: Callable[[Floats], Sequence[Any]], position: int, block: Floats) -> Any:
+    return compute(block)[position]
+
+
+def _add(
+    make: Callable[[], A],
+    block: Any,
+    weights: Weights,
+    start: int,
+    thinning: Thinning | None,
+    n_jobs: int | None,
+    name: str,
+) -> Any:
+    rows = slice(None) if thinning is None else thinning.rows(start, start + len(block))
+    accumulator = make()
+    accumulator.add(
+        convert.as_floats(block[rows], name), None if weights is None else weights[rows], n_jobs
+    )
+    return accumulator.totals()
+
+
+def _merge(make: Callable[[], A], *parts: Any) -> Any:
+    accumulator = make()
+    for totals in parts:
+        accumulator.merge(totals)
+    return accumulator.totals()

@@ -1,0 +1,225 @@
+"""Tables on this machine, read in blocks of bounded size."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from kohonen_rs import _core, checks
+from kohonen_rs.data import convert
+from kohonen_rs.data.convert import Floats
+
+BLOCK_BYTES = 16 << 20
+"""The most that is copied at a time."""
+MAX_BLOCK_ROWS = 1 << 20
+"""Bounds the per-row results of a block that need not be copied."""
+_PIECES_PER_BLOCK = 64
+
+Indices = NDArray[np.intp]
+Weights = NDArray[np.float64] | None
+Column = tuple[tuple[int, ...], DTypeLike]
+"""The shape of one row's result, and its type."""
+
+
+class Accumulator(Protocol):
+    """Sums over rows that can be made in parts and merged."""
+
+    def add(self, data: Floats, weights: Weights, n_jobs: int | None) -> None: ...
+    def totals(self) -> Any: ...
+    def merge(self, totals: Any) -> None: ...
+
+
+A = TypeVar("A", bound=Accumulator)
+
+
+class Thinning(NamedTuple):
+    """One row at random from each run of `stride`, however the table is cut into blocks."""
+
+    seed: int
+    stride: int
+
+    def rows(self, start: int, stop: int) -> Indices:
+        """The chosen rows of `start:stop`, counted from `start`."""
+        return _core.learn.stratified(self.seed, self.stride, start, stop)
+
+
+class Table:
+    """Rows of numbers. A subclass says how to `take` some of them."""
+
+    def __init__(self, source: Any, name: str, dtype: np.dtype[np.floating[Any]]) -> None:
+        convert.check_shape(tuple(source.shape), name)
+        self.source, self.name = source, name
+        self.rows, self.features = map(int, source.shape)
+        self.dtype = dtype
+        """The type of results."""
+        self.names: list[str] | None = None
+        self.weights: Weights = None
+
+    def weighted(self, sample_weight: Any) -> "Table":
+        self.weights = checks.weights("sample_weight", sample_weight, self.rows)
+        return self
+
+    def take(self, rows: slice | Indices) -> Floats:
+        """Some rows, as an array that the core can read."""
+        raise NotImplementedError
+
+    def weights_of(self, rows: slice | Indices) -> Weights:
+        return None if self.weights is None else self.weights[rows]
+
+    @property
+    def copied_rows(self) -> int:
+        """Rows in a block that has to be copied."""
+        return max(1, min(MAX_BLOCK_ROWS, BLOCK_BYTES // (self.features * self.dtype.itemsize)))
+
+    @property
+    def block_rows(self) -> int:
+        """Rows in a block of consecutive rows."""
+        return self.copied_rows
+
+    def spans(self, size: int) -> Iterator[slice]:
+        return (slice(at, min(at + size, self.rows)) for at in range(0, self.rows, size))
+
+    def jobs(self, n_jobs: int | None) -> int | None:
+        """The threads to use on one block."""
+        return n_jobs
+
+    def map_rows(self, compute: Callable[[Floats], Any], column: Column) -> Any:
+        """The results of `compute` on all blocks, joined."""
+        return self.map_many(lambda block: [compute(block)], column)[0]
+
+    def map_many(self, compute: Callable[[Floats], Sequence[Any]], *columns: Column) -> list[Any]:
+        """`map_rows` for a function with several results."""
+        if self.rows <= self.block_rows:
+            parts = zip(compute(self.take(slice(None))), columns, strict=True)
+            return [part.astype(dtype, copy=False) for part, (_, dtype) in parts]
+        results = [np.empty((self.rows, *shape), dtype) for shape, dtype in columns]
+        for span in self.spans(self.block_rows):
+            for result, part in zip(results, compute(self.take(span)), strict=True):
+                result[span] = part
+        return results
+
+    def accumulate(
+        self, make: Callable[[], A], n_jobs: int | None, thinning: Thinning | None = None
+    ) -> A:
+        """A new accumulator, fed with all rows or with those that `thinning` keeps."""
+        accumulator = make()
+        size = self.block_rows if thinning is None else self.copied_rows * thinning.stride
+        for span in self.spans(size):
+            rows = span if thinning is None else span.start + thinning.rows(span.start, span.stop)
+            accumulator.add(self.take(rows), self.weights_of(rows), n_jobs)
+        return accumulator
+
+    def require_sequence(self) -> None:
+        """Fail early if `sequence` is not to be had."""
+
+    def sequence(self, seed: int | None, count: int) -> Iterator[tuple[slice | Indices, Floats]]:
+        """The first `count` rows of a random order, or of the table's own without a seed."""
+        for start in range(0, count, self.copied_rows):
+            stop = min(start + self.copied_rows, count)
+            rows = (
+                slice(start, stop)
+                if seed is None
+                else _core.learn.shuffled(seed, self.rows, start, stop)
+            )
+            yield rows, self.take(rows)
+
+    def sample(self, count: int, seed: int) -> tuple[Indices, Weights]:
+        """At most `count` rows of positive weight that stand for the table, and their weights."""
+        if self.weights is None:
+            return Thinning(seed, -(-self.rows // count)).rows(0, self.rows), None
+        if np.count_nonzero(self.weights) <= count:
+            rows = np.flatnonzero(self.weights)
+            return rows, self.weights[rows]
+        running = np.cumsum(self.weights)
+        marks = (Thinning(seed, 1024).rows(0, 1024 * count) + 0.5) / (1024 * count) * running[-1]
+        rows, times = np.unique(np.searchsorted(running, marks), return_counts=True)
+        return rows, times.astype(np.float64)
+
+
+class ArrayTable(Table):
+    """A NumPy array, which may be memory-mapped."""
+
+    def __init__(self, array: NDArray[Any], name: str, names: Sequence[str] | None = None) -> None:
+        array = array if isinstance(array, np.ma.MaskedArray) else np.asarray(array)
+        super().__init__(array, name, convert.result_dtype(array.dtype, name))
+        self.names = None if names is None else list(names)
+
+    def take(self, rows: slice | Indices) -> Floats:
+        if isinstance(rows, slice):
+            return convert.as_floats(self.source[rows], self.name)
+        if self.source.flags.c_contiguous:
+            return convert.as_floats(self.source.take(rows, axis=0), self.name)
+        if self.source.flags.f_contiguous:
+            return convert.as_floats(self.source.T.take(rows, axis=1).T, self.name)
+        return convert.as_floats(self.source[rows], self.name)
+
+    @property
+    def block_rows(self) -> int:
+        whole_or_by_rows = self.rows <= MAX_BLOCK_ROWS or self.source.flags.c_contiguous
+        return (
+            MAX_BLOCK_ROWS
+            if whole_or_by_rows and convert.is_readable(self.source)
+            else self.copied_rows
+        )
+
+
+class FrameTable(Table):
+    """A large pandas frame whose columns do not form one array."""
+
+    def __init__(self, frame: Any, name: str) -> None:
+        convert.check_shape(frame.shape, name)
+        super().__init__(frame, name, convert.frame_dtype(frame, name))
+        self.names = convert.column_names(frame)
+
+    @classmethod
+    def wrap(cls, frame: Any, name: str) -> Table:
+        table = cls(frame, name)
+        if table.rows > table.copied_rows:
+            head = frame.iloc[:1]
+            if not np.shares_memory(convert.as_floats(head, name), head.iloc[:, 0].to_numpy()):
+                return table
+        return ArrayTable(convert.as_floats(frame, name), name, table.names)
+
+    def take(self, rows: slice | Indices) -> Floats:
+        return convert.as_floats(self.source.iloc[rows], self.name)
+
+
+class SlicedTable(Table):
+    """Anything that can be sliced by consecutive rows, such as a Zarr or HDF5 array."""
+
+    def __init__(self, source: Any, name: str) -> None:
+        super().__init__(source, name, convert.result_dtype(np.asarray(source[:1]).dtype, name))
+        self.names = convert.column_names(source)
+
+    def loaded(self) -> Table:
+        return ArrayTable(np.asanyarray(self.source[: self.rows]), self.name, self.names)
+
+    def take(self, rows: slice | Indices) -> Floats:
+        if isinstance(rows, slice):
+            return convert.as_floats(self.source[slice(*rows.indices(self.rows)[:2])], self.name)
+        order = np.argsort(rows)
+        ordered, taken = rows[order], np.empty((len(rows), self.features), self.dtype)
+        cuts = np.flatnonzero(np.diff(ordered // self.copied_rows)) + 1
+        for places, part in zip(np.split(order, cuts), np.split(ordered, cuts), strict=True):
+            if len(part):
+                taken[places] = self.take(slice(int(part[0]), int(part[-1]) + 1))[part - part[0]]
+        return taken
+
+    def sequence(self, seed: int | None, count: int) -> Iterator[tuple[slice | Indices, Floats]]:
+        """With a seed, short runs of rows from all over the table are read and mixed."""
+        if seed is None:
+            yield from super().sequence(seed, count)
+            return
+        pieces = list(self.spans(max(1, self.copied_rows // _PIECES_PER_BLOCK)))
+        for first in range(0, len(pieces), _PIECES_PER_BLOCK):
+            if count <= 0:
+                return
+            chosen = [
+                pieces[i]
+                for i in _core.learn.shuffled(seed, len(pieces), first, first + _PIECES_PER_BLOCK)
+            ]
+            rows = np.concatenate([np.arange(piece.start, piece.stop) for piece in chosen])
+            order = _core.learn.shuffled(seed ^ first, len(rows), 0, count)
+            yield rows[order], np.concatenate([self.take(piece) for piece in chosen])[order]
+            count -= len(order)

@@ -1,0 +1,210 @@
+"""Learning vector quantisation: prototypes that each stand for a class."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
+
+from kohonen_rs import _core, checks
+from kohonen_rs.data import Table, as_table
+from kohonen_rs.data.convert import Floats, as_floats
+from kohonen_rs.estimators.quantizer import UnitModel
+from kohonen_rs.estimators.supervised import commonest, encode_labels
+from kohonen_rs.geometry import MAX_UNITS, Space
+from kohonen_rs.search import Codebook
+from kohonen_rs.training import online
+from kohonen_rs.training.progress import Record
+from kohonen_rs.training.start import Units, class_prototypes, given_units
+
+
+class _Stage(NamedTuple):
+    rule: str
+    rate: float
+    steps_per_prototype: int
+
+
+_SCL1 = _Stage("scl1", 0.1, 400)
+_STAGES = {
+    "scl1": _SCL1,
+    "olvq1": _Stage("scl1", 0.3, 200),
+    "scl2": _Stage("scl2", 0.05, 400),
+    "lvq3": _Stage("lvq3", 0.05, 800),
+    "glvq": _Stage("glvq", 0.2, 1000),
+}
+_FINE_TUNERS = "scl2", "lvq3"
+
+
+class LVQ(ClassifierMixin, UnitModel):  # type: ignore[misc]
+    """A classifier that answers with the class of the nearest prototype.
+
+    Parameters
+    ----------
+    prototypes_per_class : how many; a class with fewer distinct rows gets one for each
+    rule : "scl1" (LVQ1), "olvq1", "scl2" (LVQ2), "lvq3" or "glvq". SCL2 and LVQ3 only move class
+        borders, so they run after a stage of SCL1, unless `init` is an array.
+    epochs : passes over all rows in each stage, or "auto"
+    steps : a stage's length in rows; overrides `epochs`
+    schedule : "linear" is rate · (1 − t / T). "harmonic" is 1 / t for each prototype's own wins,
+        and with SCL1 it is OLVQ1.
+    learning_rate : the first rate; None chooses it for the rule
+    window : for SCL2 and LVQ3, the width of the zone around a border in which rows count
+    epsilon : for LVQ3, the share of the rate used when both nearest prototypes are right
+    sharpness : for GLVQ; the larger, the more learning keeps to the class borders
+    init : "k-means++" or "samples" within each class, or an array (classes · prototypes_per_class,
+        features) in the order of the sorted classes
+    scale, shuffle, random_state, n_jobs, verbose : as for `SOM`
+
+    Attributes
+    ----------
+    prototypes_ : (prototypes, features)
+    prototype_labels_ : (prototypes,)
+    classes_ : the sorted labels
+    history_ : one record for each epoch: `epoch`, `quantization_error` and `rows`
+    """
+
+    prototypes_: Floats
+    prototype_classes_: NDArray[np.uint32]
+    """Each prototype's position in `classes_`."""
+    classes_: NDArray[Any]
+    commonest_: int
+    history_: list[Record]
+
+    def __init__(
+        self,
+        prototypes_per_class: int = 5,
+        rule: str = "scl1",
+        *,
+        epochs: int | str = "auto",
+        steps: int | None = None,
+        schedule: str = "linear",
+        learning_rate: float | None = None,
+        window: float = 0.3,
+        epsilon: float = 0.1,
+        sharpness: float = 4.0,
+        init: ArrayLike | str = "k-means++",
+        scale: str | None = None,
+        shuffle: bool = True,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.prototypes_per_class = prototypes_per_class
+        self.rule = rule
+        self.epochs = epochs
+        self.steps = steps
+        self.schedule = schedule
+        self.learning_rate = learning_rate
+        self.window = window
+        self.epsilon = epsilon
+        self.sharpness = sharpness
+        self.init = init
+        self.scale = scale
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Train on `X`, (rows, features), with labels of any sortable type."""
+        table, seed = as_table(X).weighted(sample_weight), checks.seed(self.random_state)
+        stage = _STAGES[checks.choice("rule", self.rule, _STAGES)]
+        classes, codes = encode_labels(y, table)
+        feed, space = self._feed(table, seed, classes=codes), self._new_space(table)
+        weights, owners = self._start(table, space, codes, len(classes), seed)
+
+        stages = [
+            (stage, "harmonic" if self.rule == "olvq1" else self.schedule, self.learning_rate)
+        ]
+        if self.rule in _FINE_TUNERS and isinstance(self.init, str):
+            stages.insert(0, (_SCL1, "linear", None))
+        history: list[Record] = []
+        for stage, schedule, first_rate in stages:
+            steps = online.schedule_length(
+                self.epochs, self.steps, table.rows, stage.steps_per_prototype * len(owners)
+            )
+            rate, harmonic = online.falling_rate(schedule, first_rate, stage.rate, stage.rate)
+            network = _core.learn.Network(
+                weights, space, self._rule(stage, owners), rate, steps, 0, harmonic
+            )
+            weights, _, records = feed.train(network, steps, self.verbose)
+            history += [record | {"epoch": len(history) + i} for i, record in enumerate(records)]
+        self._publish(
+            table,
+            prototypes_=weights.astype(table.dtype),
+            prototype_classes_=owners,
+            classes_=classes,
+            commonest_=commonest(codes, table),
+            history_=history,
+            offset_=space.offset,
+            scale_=space.scale,
+        )
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The nearest prototype's class; the commonest class for a row with no value."""
+        table, book = self._search(X)
+        look_up = partial(book.look_up, self.prototype_labels_, self.classes_[self.commonest_])
+        labels: NDArray[Any] = table.map_rows(look_up, ((), self.classes_.dtype))
+        return labels
+
+    def decision_function(self, X: Any) -> Floats:
+        """Each class's margin (b − a) / (b + a), from −1 to 1; (rows, classes).
+
+        a is the distance to the class's nearest prototype and b to the nearest of any other class.
+        With two classes it is the margin of the second, (rows,).
+        """
+        table, book = self._search(X)
+        owned = (
+            book.weights[self.prototype_classes_ == code] for code in range(len(self.classes_))
+        )
+        books = [Codebook(weights, book.space, book.n_jobs) for weights in owned]
+        shape = () if len(books) == 2 else (len(books),)
+        margins: Floats = table.map_rows(
+            partial(_margins, books, self.commonest_), (shape, table.dtype)
+        )
+        return margins
+
+    @property
+    def prototype_labels_(self) -> NDArray[Any]:
+        self._require_fit()
+        return self.classes_[self.prototype_classes_]
+
+    @property
+    def _units(self) -> Floats:
+        return as_floats(self.prototypes_, "prototypes_")
+
+    def _start(
+        self, table: Table, space: Space, codes: NDArray[np.uint32], classes: int, seed: int
+    ) -> tuple[Units, NDArray[np.uint32]]:
+        each = checks.integer("prototypes_per_class", self.prototypes_per_class, 1, MAX_UNITS)
+        if isinstance(self.init, str):
+            return class_prototypes(self.init, table, space, codes, each, seed)
+        weights = given_units(self.init, (classes, each), table.features)
+        return weights, np.arange(classes, dtype=np.uint32).repeat(each)
+
+    def _rule(self, stage: _Stage, owners: NDArray[np.uint32]) -> "_core.learn.Rule":
+        window, epsilon = (
+            checks.number(name, getattr(self, name), 0, 1) for name in ("window", "epsilon")
+        )
+        return _core.learn.Rule.supervised(
+            stage.rule, owners, window, epsilon, checks.number("sharpness", self.sharpness)
+        )
+
+
+def _margins(books: Sequence[Codebook], commonest: int, block: Floats) -> Floats:
+    own = np.full((len(block), len(books) + 1), np.inf)
+    for code, book in enumerate(books):
+        if len(book.weights):
+            own[:, code] = book.distances(block)
+    blank = np.isnan(own).any(axis=1)
+    own[blank] = np.where(np.arange(len(books) + 1) == commonest, 0, np.inf)
+    first, second = np.partition(own, 1, axis=1)[:, :2].T[:, :, None]
+    own = own[:, :-1]
+    other = np.where(own == first, second, first)
+    with np.errstate(invalid="ignore"):
+        ratio = np.nan_to_num(np.minimum(own, other) / np.maximum(own, other), nan=1)
+    margins: Floats = np.where(own <= other, 1, -1) * (1 - ratio) / (1 + ratio)
+    return margins[:, 1] if len(books) == 2 else margins

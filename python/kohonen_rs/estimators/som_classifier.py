@@ -1,0 +1,148 @@
+"""A classifier on top of a self-organising map."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse, special
+from sklearn.base import ClassifierMixin
+from sklearn.linear_model import LogisticRegression
+
+from kohonen_rs import checks
+from kohonen_rs.data import Table, as_table
+from kohonen_rs.data.convert import Floats
+from kohonen_rs.estimators.base import Estimator
+from kohonen_rs.estimators.som import SOM, fitted_copy
+from kohonen_rs.estimators.supervised import encode_labels
+from kohonen_rs.search import Codebook
+
+_RESPONDERS = 8
+_PERCEPTRON_ROWS = 200_000
+
+
+class SOMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    """A map trained without labels, and a read-out trained with them.
+
+    Parameters
+    ----------
+    readout : "vote" gives each unit the class shares of the rows that it wins; a unit that wins
+        none takes those of the nearest unit that does. "perceptron" trains one softmax layer on
+        the responses of each row's eight nearest units.
+    som : an unfitted `SOM`, which is cloned; None means `SOM()`
+    random_state : seeds the map, unless it is None
+
+    Attributes
+    ----------
+    som_ : the fitted map
+    classes_ : the sorted labels
+    readout_ : (units, classes), the class shares or the perceptron's weights
+    prior_ : (classes,), the class shares of all rows: the answer for a row with no value
+    """
+
+    som_: SOM
+    classes_: NDArray[Any]
+    readout_: NDArray[np.float64]
+    prior_: NDArray[np.float64]
+    is_perceptron_: bool
+
+    def __init__(
+        self, readout: str = "vote", som: SOM | None = None, random_state: Any = None
+    ) -> None:
+        self.readout = readout
+        self.som = som
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Train on `X`, (rows, features), with labels of any sortable type."""
+        perceptron = checks.choice("readout", self.readout, ("vote", "perceptron")) == "perceptron"
+        table = as_table(X).weighted(sample_weight)
+        classes, codes = encode_labels(y, table)
+        som = fitted_copy(self.som, self.random_state, X, sample_weight)
+        prior = np.bincount(codes, table.weights, len(classes))
+        train = _train_perceptron if perceptron else _count_votes
+        self._publish(
+            table,
+            som_=som,
+            classes_=classes,
+            readout_=train(*som._search(X), codes, len(classes), table.weights),
+            prior_=prior / prior.sum(),
+            is_perceptron_=perceptron,
+        )
+        return self
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Each class's probability, (rows, classes)."""
+        table, shares = self._probabilities(X)
+        found: NDArray[np.float64] = table.map_rows(shares, ((len(self.classes_),), np.float64))
+        return found
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The most probable class, (rows,)."""
+        table, shares = self._probabilities(X)
+        labels: NDArray[Any] = table.map_rows(
+            partial(_likeliest, shares, self.classes_), ((), self.classes_.dtype)
+        )
+        return labels
+
+    def _probabilities(self, X: Any) -> tuple[Table, Any]:
+        self._require_fit()
+        table, book = self.som_._search(X)
+        read_out = partial(_perceive, book) if self.is_perceptron_ else book.look_up
+        return table, partial(read_out, self.readout_, self.prior_)
+
+
+def _count_votes(
+    table: Table, book: Codebook, codes: NDArray[np.uint32], classes: int, weights: Any
+) -> Floats:
+    cells = (np.asarray(table.map_rows(book.winners, ((), np.intp))) + 1) * classes + codes
+    votes = np.bincount(cells, weights, (len(book.weights) + 1) * classes).reshape(-1, classes)[1:]
+    labelled = np.flatnonzero(votes.any(axis=1))
+    nearest = labelled[
+        Codebook(book.weights[labelled], book.space, book.n_jobs).winners(book.weights)
+    ]
+    nearest[labelled] = labelled
+    shares: Floats = votes[nearest] / votes[nearest].sum(axis=1, keepdims=True)
+    return shares
+
+
+def _responses(book: Codebook, block: Floats) -> Any:
+    """A sparse (rows, units) matrix. The nearest units share 1 by their inverse distances⁴."""
+    units, distances = book.measure(block, min(_RESPONDERS, len(book.weights)))
+    with np.errstate(invalid="ignore"):
+        strength = np.nan_to_num(distances[:, :1] / distances, nan=1) ** 4
+    strength = np.where(units < 0, 0, strength / strength.sum(axis=1, keepdims=True))
+    starts = np.arange(0, units.size + 1, units.shape[1])
+    return sparse.csr_matrix(
+        (strength.ravel(), units.ravel().clip(0), starts), (len(block), len(book.weights))
+    )
+
+
+def _train_perceptron(
+    table: Table, book: Codebook, codes: NDArray[np.uint32], classes: int, weights: Any
+) -> Floats:
+    """(units, classes) weights. Responses sum to 1, so the bias is added into them."""
+    rows, weights = table.weighted(weights).sample(_PERCEPTRON_ROWS, 0)
+    layer, seen = np.full((len(book.weights), classes), -1e3), np.unique(codes[rows])
+    layer[:, seen] = 0
+    if len(seen) > 1:
+        parts = np.array_split(rows, -(-len(rows) // table.copied_rows))
+        responses = sparse.vstack([_responses(book, table.take(part)) for part in parts])
+        model = LogisticRegression(C=30, tol=1e-4, max_iter=1000).fit(
+            responses, codes[rows], weights
+        )
+        layer[:, seen[-len(model.coef_) :]] = model.coef_.T + model.intercept_
+    return layer
+
+
+def _perceive(book: Codebook, layer: Floats, prior: Floats, block: Floats) -> Floats:
+    responses = _responses(book, block)
+    shares: Floats = special.softmax(responses @ layer, axis=1)
+    shares[responses @ np.ones(len(layer)) == 0] = prior
+    return shares
+
+
+def _likeliest(shares: Any, classes: NDArray[Any], block: Floats) -> NDArray[Any]:
+    """In parts, so that the probabilities of many classes stay small."""
+    parts = np.array_split(block, 1 + len(block) * len(classes) // 2**20)
+    return np.concatenate([classes[shares(part).argmax(axis=1)] for part in parts if len(part)])

@@ -1,0 +1,96 @@
+"""Batch training of a map."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+
+import numpy as np
+
+from kohonen_rs import _core
+from kohonen_rs.data import Table
+from kohonen_rs.data.table import Thinning
+from kohonen_rs.geometry import Lattice, Space
+from kohonen_rs.training.epochs import Outcome, Tolerance, Training, complete
+from kohonen_rs.training.progress import Advance, progress_bar, record
+from kohonen_rs.training.schedule import Schedule, derived_seed
+from kohonen_rs.training.start import Units
+from kohonen_rs.training.statistics import NO_VALUES
+
+_ROWS_PER_NEIGHBORHOOD = 15
+_LEAST_ROWS = 1000
+_MAX_STRIDE = 32
+
+
+@dataclass
+class BatchPlan:
+    """How a map is to be trained in batches."""
+
+    space: Space
+    lattice: Lattice
+    neighborhood: str
+    sigma: Schedule
+    epochs: int
+    thin: bool
+    """Whether epochs before the last may visit a sample of the rows."""
+    seed: int
+    n_jobs: int | None
+
+    def train(self, table: Table, start: Units, verbose: bool, tol: Tolerance | None) -> Training:
+        with progress_bar(verbose, self.epochs, "epoch") as advance:
+            return complete(start, self._epochs(table, start, advance), self.epochs, tol)
+
+    def _epochs(self, table: Table, weights: Units, advance: Advance) -> Iterator[Outcome]:
+        """Yield each epoch's outcome, at the last sigma once the schedule is over."""
+        rows = _effective_rows(table)
+        for index in count():
+            sigma = self.sigma.at(index, self.epochs)
+            stride = self._stride(rows, index, sigma)
+            thinning = Thinning(derived_seed(self.seed, index), stride) if stride > 1 else None
+            epoch = table.accumulate(
+                partial(_new_epoch, weights, self.space), self.n_jobs, thinning
+            )
+            wins, distance_sum = epoch.tally()
+            if thinning is None and not wins.any():
+                raise ValueError(NO_VALUES)
+            weights = epoch.finish(self.lattice, self.neighborhood, sigma, self.n_jobs).reshape(
+                weights.shape
+            )
+            del epoch
+            advance(1)
+            yield Outcome(
+                weights,
+                wins,
+                record(index, wins, distance_sum, rows=table.rows // stride, sigma=sigma),
+            )
+
+    def _stride(self, rows: float, index: int, sigma: float) -> int:
+        """A wide neighborhood averages over many units, so it needs few rows for each.
+
+        The stride is capped, and falls towards the end, so that rare populations are still seen.
+        """
+        left = self.epochs - 1 - index
+        if not self.thin or left <= 0:
+            return 1
+        width = max(sigma, 0.5) ** min(2, sum(side > 1 for side in self.lattice.shape))
+        wanted = max(_LEAST_ROWS, _ROWS_PER_NEIGHBORHOOD * self.lattice.units / width)
+        return max(1, min(round(rows / wanted), _MAX_STRIDE, 4 * 2 ** min(left, 9)))
+
+
+def auto_epochs(sigma: Schedule, ordered_start: bool) -> int:
+    halvings = abs(math.log2(max(sigma.first, 0.25) / max(sigma.last, 0.25)))
+    return max(10, math.ceil(2 * halvings)) * (1 if ordered_start else 2)
+
+
+def _new_epoch(weights: Units, space: Space) -> "_core.learn.Epoch":
+    """A function, because Dask has to pickle it and the core's classes have no import path."""
+    return _core.learn.Epoch(weights, space)
+
+
+def _effective_rows(table: Table) -> float:
+    """How many rows of equal weight would hold as much information."""
+    if table.weights is None:
+        return table.rows
+    shares = table.weights / table.weights.sum()
+    return float(1 / np.einsum("i,i", shares, shares))
