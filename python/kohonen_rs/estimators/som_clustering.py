@@ -1,0 +1,69 @@
+"""Clustering in two levels: rows to the units of a map, and units to clusters."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClusterMixin
+
+from kohonen_rs.data import as_table
+from kohonen_rs.data.table import Indices
+from kohonen_rs.estimators.base import Estimator
+from kohonen_rs.estimators.map_analysis import check_n_clusters
+from kohonen_rs.estimators.som import SOM, fitted_copy
+
+
+class SOMClustering(ClusterMixin, Estimator):  # type: ignore[misc]
+    """A map whose units are grouped by Ward's method, each weighted by its hits.
+
+    Parameters
+    ----------
+    n_clusters : a number, or "auto" for the best of `SOM.cluster_scores`
+    som : an unfitted `SOM`, which is cloned; None means `SOM()`
+    random_state : seeds the map, unless it is None
+
+    Attributes
+    ----------
+    som_ : the fitted map
+    clusters_ : the map's shape; each unit's cluster, numbered from 0 by falling size
+    n_clusters_ : their number
+    labels_ : (rows,), each training row's cluster; −1 for a row with no value
+    """
+
+    som_: SOM
+    clusters_: Indices
+    n_clusters_: int
+    labels_: Indices
+
+    def __init__(
+        self, n_clusters: int | str = 8, som: SOM | None = None, random_state: Any = None
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.som = som
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Train the map on `X`, (rows, features), and group its units. `y` is ignored."""
+        check_n_clusters(self.n_clusters)
+        table = as_table(X).weighted(sample_weight)
+        som = fitted_copy(self.som, self.random_state, X, sample_weight)
+        units = np.asarray(som.predict(X))
+        hits = np.bincount(units + 1, table.weights, som.wins_.size + 1)[1:]
+        clusters = som.cluster(self.n_clusters, hits=hits.reshape(som.wins_.shape))
+        self._publish(
+            table,
+            som_=som,
+            clusters_=clusters,
+            n_clusters_=int(clusters.max()) + 1,
+            labels_=np.append(clusters, -1)[units],
+        )
+        return self
+
+    def predict(self, X: Any) -> Indices:
+        """Each row's cluster, (rows,); −1 for a row with no value."""
+        self._require_fit()
+        table, book = self.som_._search(X)
+        look_up = partial(book.look_up, self.clusters_.ravel(), -1)
+        labels: Indices = table.map_rows(look_up, ((), np.intp))
+        return labels
