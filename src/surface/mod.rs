@@ -1,1 +1,30 @@
 //! Range images and their surface features.
+//!
+//! [`RangeImage`] hides the kind of sensor, [`Noise`] is measured on the frame itself and sets
+//! every threshold, [`features`] gives normals and curvature, and [`Maps`] derives edges and
+//! surface types from those.
+
+mod block;
+mod differences;
+mod edges;
+mod features;
+mod image;
+mod maps;
+mod noise;
+mod reader;
+#[cfg(test)]
+mod tests;
+mod tile;
+pub(crate) mod vector;
+mod window;
+
+pub use edges::Edge;
+pub use features::{Estimator, FeatureSlices, Features, MAX_WINDOW, features};
+pub use image::{Projection, RangeImage, Samples};
+pub use maps::{Maps, SurfaceType};
+pub use noise::Noise;
+
+pub(crate) use noise::{KeyNoise, quantile};
+pub(crate) use reader::{Chart, Reader};
+pub(crate) use tile::Tile;
+pub(crate) use window::{load, store};

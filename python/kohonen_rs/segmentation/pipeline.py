@@ -1,0 +1,91 @@
+"""Which layers run, and in which order."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from kohonen_rs import _core, checks
+from kohonen_rs.range_image import RangeImage, require_image
+from kohonen_rs.segmentation.multilayer import closed_nodes
+from kohonen_rs.segmentation.result import LEVELS, Hierarchy, Level, Segmentation, ranked
+
+# Each round fuses within this share of the usual tolerance, and then lets the pixels compete.
+# Early rounds are strict, because a unit that straddles a crease would tie its two sides together.
+_ROUNDS = 0.2, 0.4, 0.6, 0.8, 1.0, 1.0
+_FAST_ROUNDS = 0.5, 1.0, 1.0
+
+
+def segment(
+    image: RangeImage,
+    level: Level = "surfaces",
+    method: Literal["patches", "features"] = "patches",
+    fast: bool = False,
+    n_jobs: int | None = None,
+    *,
+    min_size: int | None = None,
+    layers: int | Sequence[int] | None = None,
+    weights: Sequence[float] | None = None,
+    homogeneity: float | None = None,
+    refine: bool = True,
+) -> Segmentation:
+    """Divide a range image into regions. Every threshold comes from the frame's own noise.
+
+    Parameters
+    ----------
+    image
+        The range image.
+    level
+        "planes", smooth "surfaces" or convex "objects".
+    method
+        The first layers. "patches" uses local plane units. "features" trains a multilayer map on
+        each pixel's position, normal and curvature; it is much slower.
+    fast
+        Run three rounds of competition instead of six.
+    n_jobs
+        The number of threads; every core by default. The labels do not depend on it.
+    min_size
+        A smaller plane joins a neighbor that fits it, or gets the label 0. By default 40 pixels,
+        and up to 120 for a sensor with correlated noise.
+    layers
+        For "features": the side of each map, such as (16, 8, 4, 2, 1); or their number.
+    weights
+        For "features": (a, b, c, d) from 0 to 1, for the position, the normal, H and K.
+    homogeneity
+        For "features": a node closes below this. With `refine` it is the RMS distance from the
+        node's plane, in standard deviations of the noise; without, the RMS spread of its normals
+        and scaled curvatures.
+    refine
+        For "features": if false, the closed nodes are the result, untouched. They need not be
+        connected, and there are no levels.
+    """
+    require_image(image)
+    checks.choice("level", level, LEVELS)
+    fast, refine = checks.flag("fast", fast), checks.flag("refine", refine)
+    min_size = None if min_size is None else checks.integer("min_size", min_size, 1)
+    n_jobs = checks.jobs(n_jobs)
+    if checks.choice("method", method, ("patches", "features")) == "patches":
+        if not refine or any(option is not None for option in (layers, weights, homogeneity)):
+            raise ValueError("layers, weights, homogeneity and refine need method='features'")
+        start = None
+    else:
+        if not refine and (level != "surfaces" or min_size):
+            raise ValueError("level and min_size need refine=True")
+        start, tree = closed_nodes(image, layers, weights, homogeneity, refine, n_jobs)
+        if not refine:
+            return Segmentation(start.copy(), None, Hierarchy(image, start, n_jobs, unrefined=tree))
+
+    units = _core.segment.Patchwork(image, image.noise, start, min_size, n_jobs)
+    for share in _FAST_ROUNDS if fast else _ROUNDS:
+        units.fuse(share)
+        units.compete(share)
+    units.settle()
+
+    sizes = units.sizes()
+    table = ranked(np.arange(len(sizes)), sizes)
+    hierarchy = Hierarchy(image, units.paint(table), n_jobs)
+    if level != "planes":
+        groups = units.group()
+        hierarchy.groups = [group[np.argsort(table)] for group in groups]
+        table = ranked(hierarchy.groups[LEVELS.index(level) - 1], np.sort(sizes)[::-1])[table - 1]
+    return Segmentation(units.paint(table), level, hierarchy)

@@ -1,0 +1,207 @@
+//! The geometry of the regions of a label image.
+//!
+//! A curved region's H and K come from the fit
+//! z = c₀ + c₁x + c₂y + c₃x² + c₄xy + c₅y² + c₆z² in its own axes. The last term makes it exact on a
+//! sphere or a cylinder, however much of one is in view.
+
+use super::bits::{self, Piece};
+use super::borders::Patch;
+use super::frame::Frame;
+use super::fuse::Model;
+use super::least_squares::Eliminated;
+use super::mosaic::Batch;
+use super::plane::{Moments, POOR_FIT};
+use super::quadric::Quadric;
+use crate::error::Result;
+use crate::memory::reserved;
+use crate::parallel::Runner;
+use crate::surface::vector::{angle, axes_around, dot, minus};
+use crate::surface::{Noise, RangeImage, SurfaceType};
+
+/// A region whose normal turns by less than this across it is flat, in radians.
+const FLAT: f64 = 0.17;
+/// A sensor with correlated noise warps a plane by this much more, per pixel of correlation.
+const WARP: f64 = 0.04;
+/// Coplanar regions differ in direction by less than this, in radians.
+const PARALLEL: f64 = 0.17;
+/// A region is compared with this many of the largest planes.
+const LARGEST_PLANES: usize = 256;
+
+/// One region.
+#[derive(Debug, Clone, Copy)]
+pub struct Region {
+    /// In pixels.
+    pub size: usize,
+    /// The mean of its points.
+    pub center: [f64; 3],
+    /// That of its best plane, facing the sensor.
+    pub normal: [f64; 3],
+    /// H and K in its middle.
+    pub curvature: [f64; 2],
+    /// From the signs of those.
+    pub kind: SurfaceType,
+    /// The RMS distance of its points from the fitted plane or curved surface.
+    pub fit_error: f64,
+    /// Its top, left, bottom and right; the last two are just outside it.
+    pub bounds: [usize; 4],
+}
+
+/// The regions with the labels 1 to `count`.
+pub fn regions(
+    image: RangeImage,
+    noise: &Noise,
+    labels: &[i32],
+    count: usize,
+    runner: &Runner,
+) -> Result<Vec<Region>> {
+    let frame = Frame::new(image, noise, runner)?;
+    let batches = Batch::of_labels(&frame, labels, runner)?;
+    let planes = Batch::moments_by_label(&batches, count)?;
+    let mut pieces = Batch::pieces(&batches)?;
+    drop(batches);
+    pieces.sort_unstable_by_key(|piece| (piece.unit, piece.tile, piece.mask));
+    let quadrics = Quadric::of_units(&frame, &pieces, planes.into_iter(), runner)?;
+    runner.map(quadrics.iter().zip(0..), |(quadric, unit)| {
+        let own = &pieces[pieces.partition_point(|piece| piece.unit < unit)..];
+        let own = &own[..own.partition_point(|piece| piece.unit == unit)];
+        describe(image, &frame, own, quadric, runner)
+    })
+}
+
+fn describe(
+    image: RangeImage,
+    frame: &Frame,
+    pieces: &[Piece],
+    quadric: &Quadric,
+    runner: &Runner,
+) -> Result<Region> {
+    let patch = Patch::new(frame, quadric);
+    let normal = frame.chart.normal(quadric.plane.fit().0);
+    let (axes, scale) = (
+        axes_around(normal),
+        frame.noise.footprint * patch.size.sqrt(),
+    );
+    let (mut sum, mut squares, mut gram) = ([0.0; 3], [0.0; 3], [[0.0; 8]; 8]);
+    let mut bounds = [usize::MAX, usize::MAX, 0, 0];
+    for (index, piece) in pieces.iter().enumerate() {
+        if index % 4096 == 4095 {
+            runner.check()?;
+        }
+        let (top, left) = frame.corner(piece.tile as usize);
+        for (row, col) in bits::pixels(piece.mask).map(|(j, i)| (top + j, left + i)) {
+            bounds = [
+                bounds[0].min(row),
+                bounds[1].min(col),
+                bounds[2].max(row + 1),
+                bounds[3].max(col + 1),
+            ];
+            let offset = minus(image.point(row, col).unwrap_or(patch.center), patch.center);
+            let local @ [x, y, z] = axes.map(|axis| dot(axis, offset) / scale);
+            for i in 0..3 {
+                sum[i] += offset[i];
+                squares[i] += local[i] * local[i];
+            }
+            if patch.is_curved() {
+                let terms = [1.0, x, y, x * x, x * y, y * y, z * z, z];
+                for (row, a) in gram.iter_mut().zip(terms) {
+                    row.iter_mut()
+                        .zip(terms)
+                        .for_each(|(entry, b)| *entry += a * b);
+                }
+            }
+        }
+    }
+    let ([mean, gaussian], misfit) = if patch.is_curved() {
+        curvature(gram)
+    } else {
+        ([0.0; 2], squares[2])
+    };
+    let extent = (6.0 * (squares[0] + squares[1]) / patch.size).sqrt();
+    Ok(Region {
+        size: patch.size as usize,
+        center: [0, 1, 2].map(|i| patch.center[i] + sum[i] / patch.size),
+        normal,
+        curvature: [mean / scale, gaussian / (scale * scale)],
+        kind: SurfaceType::of(
+            mean as f32,
+            gaussian as f32,
+            ((FLAT + WARP * (frame.grain() - 1.0)) / extent) as f32,
+        ),
+        fit_error: scale * (misfit / patch.size).sqrt(),
+        bounds,
+    })
+}
+
+/// H and K above x = y = 0, and the sum of squared residuals.
+fn curvature(gram: [[f64; 8]; 8]) -> ([f64; 2], f64) {
+    let fits = Eliminated::new(gram, 1e-12 * gram[0][0]);
+    // Noise alone can make z² predict z. So c₆ stays between a paraboloid's and a sphere's.
+    let [_, _, _, xx, xy, yy, ..] = fits.solve(6, [0.0; 8]);
+    let greater = 0.5 * (xx + yy + (xx - yy).hypot(xy).copysign(xx + yy));
+    let free = fits.solve(7, [0.0; 8])[6];
+    let zz = free.max(greater.min(0.0)).min(greater.max(0.0));
+    let [z, x, y, xx, xy, yy, ..] = fits.solve(6, [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, zz, 0.0]);
+    let per_z = 1.0 / (1.0 - 2.0 * zz * z).max(0.1);
+    let (p, q) = (x * per_z, y * per_z);
+    let [r, s, t] =
+        [xx + zz * p * p, 0.5 * xy + zz * p * q, yy + zz * q * q].map(|c| 2.0 * c * per_z);
+    let g = 1.0 + p * p + q * q;
+    let mean = (2.0 * p * q * s - (1.0 + q * q) * r - (1.0 + p * p) * t) / (2.0 * g * g.sqrt());
+    (
+        [mean, (r * t - s * s) / (g * g)],
+        fits.misfits[if zz == free { 7 } else { 6 }],
+    )
+}
+
+/// Groups the regions with the labels 1 to `count`, largest first, that lie in one plane, whether
+/// they touch or not. Returns each one's group, numbered from 0.
+pub fn coplanar_groups(
+    image: RangeImage,
+    noise: &Noise,
+    labels: &[i32],
+    count: usize,
+    runner: &Runner,
+) -> Result<Vec<u32>> {
+    let frame = Frame::new(image, noise, runner)?;
+    let regions = Batch::moments_by_label(&Batch::of_labels(&frame, labels, runner)?, count)?;
+    let allowance = frame.allowance();
+    let (mut planes, mut groups) = (Vec::<(u32, Moments)>::new(), reserved(count)?);
+    let normal = |moments: &Moments| frame.chart.normal(moments.fit().0);
+    let mut fresh = 0;
+    for region in &regions {
+        runner.check()?;
+        let cost = |plane: &Moments| {
+            let mut union = *plane;
+            union += region;
+            let parallel = angle(normal(plane), normal(region)) < PARALLEL;
+            let rise = union.misfit() - plane.misfit() - region.misfit();
+            if parallel {
+                rise / (allowance(region.count, 0.0) + region.count)
+            } else {
+                f64::INFINITY
+            }
+        };
+        let flat = region.misfit() < POOR_FIT * region.count;
+        let costs = planes
+            .iter_mut()
+            .filter(|_| flat)
+            .map(|plane| (cost(&plane.1), plane));
+        match costs
+            .filter(|(cost, _)| *cost < 1.0)
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+        {
+            Some((_, (group, plane))) => {
+                *plane += region;
+                groups.push(*group);
+            }
+            None => {
+                if flat && planes.len() < LARGEST_PLANES {
+                    planes.push((fresh, *region));
+                }
+                groups.push(fresh);
+                fresh += 1;
+            }
+        }
+    }
+    Ok(groups)
+}

@@ -1,0 +1,148 @@
+//! Depth maps, height maps and organised clouds behind one interface.
+
+use super::vector::norm;
+use crate::error::{Error, Result};
+use crate::parallel::Runner;
+
+/// The stored values, row by row: one a pixel, or three for a cloud.
+#[derive(Debug, Clone, Copy)]
+#[allow(missing_docs)]
+pub enum Samples<'a> {
+    U16(&'a [u16]),
+    I16(&'a [i16]),
+    F32(&'a [f32]),
+    F64(&'a [f64]),
+}
+
+/// Evaluates `$body` with `$values` bound to the slice, whatever its type.
+macro_rules! with_values {
+    ($samples:expr, $values:ident => $body:expr) => {
+        match $samples {
+            Samples::U16($values) => $body,
+            Samples::I16($values) => $body,
+            Samples::F32($values) => $body,
+            Samples::F64($values) => $body,
+        }
+    };
+}
+
+pub(super) use with_values;
+
+#[inline(always)]
+pub(super) fn wide(value: impl Into<f64>) -> f64 {
+    value.into()
+}
+
+/// How stored values become points.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Projection {
+    /// Depths along the optical axis: z = value / `scale`. Zero is a hole.
+    Pinhole {
+        /// (fx, fy) in pixels.
+        focal: [f64; 2],
+        /// (cx, cy) in pixels.
+        center: [f64; 2],
+        /// Stored values per unit of length.
+        scale: f64,
+    },
+    /// Heights seen from +z: z = value / `scale`.
+    Heights {
+        /// The distances between columns and between rows.
+        spacing: [f64; 2],
+        /// Stored values per unit of length.
+        scale: f64,
+    },
+    /// Points seen from the origin, which is itself a hole.
+    Cloud,
+}
+
+/// A borrowed range image. NaN and anything beyond ±10³⁰, such as a no-data value, is a hole.
+#[derive(Debug, Clone, Copy)]
+pub struct RangeImage<'a> {
+    pub(super) samples: Samples<'a>,
+    pub(crate) projection: Projection,
+    pub(crate) height: usize,
+    pub(crate) width: usize,
+}
+
+impl<'a> RangeImage<'a> {
+    /// An image of `[height, width]` pixels.
+    pub fn new(samples: Samples<'a>, shape: [usize; 2], projection: Projection) -> Result<Self> {
+        let [height, width] = shape;
+        let channels = if projection == Projection::Cloud {
+            3
+        } else {
+            1
+        };
+        let len = with_values!(samples, values => values.len());
+        if len == 0 || height.saturating_mul(width).saturating_mul(channels) != len {
+            let message = format!("{len} values do not make a range image of {height}×{width}");
+            return Err(Error::invalid(message));
+        }
+        Ok(Self {
+            samples,
+            projection,
+            height,
+            width,
+        })
+    }
+
+    /// The number of pixels.
+    pub fn pixels(&self) -> usize {
+        self.height * self.width
+    }
+
+    /// Whether the rays meet in a point.
+    pub(crate) fn is_perspective(&self) -> bool {
+        !matches!(self.projection, Projection::Heights { .. })
+    }
+
+    /// The point at a pixel, unless it is a hole.
+    #[inline]
+    pub fn point(&self, row: usize, col: usize) -> Option<[f64; 3]> {
+        let value = |at: usize| with_values!(self.samples, values => wide(values[at]));
+        let at = row * self.width + col;
+        let (x, y) = (col as f64, row as f64);
+        let point = match self.projection {
+            Projection::Pinhole {
+                focal,
+                center,
+                scale,
+            } => {
+                let z = Some(value(at) / scale).filter(|&z| z > 0.0)?;
+                let [u, v] = [(x - center[0]) / focal[0], (y - center[1]) / focal[1]];
+                [u * z, v * z, z]
+            }
+            Projection::Heights { spacing, scale } => {
+                [x * spacing[0], y * spacing[1], value(at) / scale]
+            }
+            Projection::Cloud => Some([value(3 * at), value(3 * at + 1), value(3 * at + 2)])
+                .filter(|&point| point != [0.0; 3])?,
+        };
+        point.iter().all(|c| c.abs() < 1e30).then_some(point)
+    }
+
+    /// Writes every pixel's point, or NaN.
+    pub fn points(&self, points: &mut [[f64; 3]], runner: &Runner) -> Result<()> {
+        let rows = (1usize << 15).div_ceil(self.width);
+        runner.for_each(
+            points.chunks_mut(rows * self.width).enumerate(),
+            |(job, band)| {
+                for (row, line) in (job * rows..self.height).zip(band.chunks_mut(self.width)) {
+                    for (col, point) in line.iter_mut().enumerate() {
+                        *point = self.point(row, col).unwrap_or([f64::NAN; 3]);
+                    }
+                }
+                Ok(())
+            },
+        )
+    }
+
+    /// What the sensor measures at a point: depth, range or height.
+    pub(crate) fn distance(&self, point: [f64; 3]) -> f64 {
+        match self.projection {
+            Projection::Cloud => norm(point),
+            _ => point[2],
+        }
+    }
+}
