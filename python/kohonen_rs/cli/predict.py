@@ -1,0 +1,56 @@
+"""`kohonen predict`."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kohonen_rs.cli.table_options import (
+    INPUT,
+    OUTPUT,
+    cluster_count,
+    reading_options,
+    row_progress,
+    tell,
+)
+from kohonen_rs.io.atomic import atomic_path
+
+
+@click.command()
+@click.argument("model", type=INPUT)
+@click.argument("table", type=INPUT)
+@click.option("-o", "--output", type=OUTPUT, help="The CSV file.  [default: standard output]")
+@click.option("--clusters", callback=cluster_count, metavar="N", help="Cluster the units anew.")
+@reading_options
+def predict(
+    model: Path,
+    table: Path,
+    output: Path | None,
+    clusters: int | str | None,
+    quiet: bool,
+    missing: tuple[str, ...],
+    **reading: Any,
+) -> None:
+    """Give each row of a table its unit and cluster.
+
+    Writes every data row of TABLE as CSV, adding unit, row, col, cluster and distance. Columns are
+    matched by name, and the --missing codes of training still apply.
+    """
+    from kohonen_rs.io.tables import Options, open_table
+    from kohonen_rs.table_map import TableMap
+
+    if output is not None and output.suffix.lower() in (".xlsx", ".parquet", ".npy", ".tsv"):
+        raise ValueError(f"the output is CSV, so it cannot be called {output.name}; use .csv")
+    with ExitStack() as stack:
+        file = sys.stdout.buffer
+        if output is not None and str(output) != "-":
+            draft = stack.enter_context(atomic_path(output, [model, table]))
+            file = stack.enter_context(draft.open("wb"))
+        table_map = TableMap.load(model, clusters)
+        source = open_table(table, Options(missing=(*table_map.missing, *missing), **reading))
+        with row_progress("mapping", source.expected_rows, quiet) as advance:
+            summary = table_map.write(source, file, advance)
+        file.flush()
+    tell(() if quiet else [*source.notes.values(), f"wrote {summary}"], err=True)

@@ -1,0 +1,96 @@
+"""What `train` and `predict` share: the options for reading a table, and their messages."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
+
+
+def cluster_count(_: click.Context, __: click.Parameter, text: str | None) -> int | str | None:
+    if text is None or text == "auto":
+        return text
+    if not text.isdecimal() or not int(text):
+        raise click.BadParameter("give a number from 1, or auto")
+    return int(text)
+
+
+def _separator(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
+    return {"tab": "\t", r"\t": "\t", "space": " "}.get(text or "", text)
+
+
+_READING = [
+    click.option(
+        "--missing",
+        multiple=True,
+        metavar="VALUE",
+        help="A code or word that means missing, such as -200. May be repeated.",
+    ),
+    click.option(
+        "--separator", callback=_separator, metavar="CHAR", help="Between cells: , ; tab or space."
+    ),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--encoding", metavar="NAME", help="Of a text file that is not UTF-8."),
+    click.option(
+        "--header-row",
+        type=click.IntRange(0),
+        metavar="ROW",
+        help="The row with the column names, from 1; 0 if there is none.",
+    ),
+    click.option(
+        "--skip-row",
+        "skip_rows",
+        type=click.IntRange(1),
+        multiple=True,
+        metavar="ROW",
+        help="Leave out a row, such as one of units. May be repeated.",
+    ),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+    click.option("-q", "--quiet", is_flag=True, help="Print nothing but errors."),
+]
+
+
+def reading_options(command: F) -> F:
+    """Adds `quiet`, and one parameter for each field of `io.tables.Options`."""
+    for option in reversed(_READING):
+        command = option(command)
+    return command
+
+
+def tell(lines: Iterable[str], err: bool = False) -> None:
+    """Print lines that quote a file, without its control characters."""
+    for line in lines:
+        click.echo("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line), err=err)
+
+
+@contextmanager
+def row_progress(task: str, total: int | None, quiet: bool) -> Iterator[Callable[[int], object]]:
+    """A bar on standard error, once the task has taken a while."""
+    from tqdm import tqdm
+
+    pause = 0.2 if sys.stderr.isatty() else 2
+    style = {"unit": " rows", "unit_scale": True, "leave": False, "mininterval": pause}
+    with tqdm(desc=task, total=total, delay=pause, disable=quiet, **style) as bar:
+        yield bar.update
+
+
+@contextmanager
+def importing(module: str) -> Iterator[None]:
+    """Import a module on another thread: scikit-learn takes as long as parsing a million rows."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(5e-5)  # The reader needs the interpreter often, but only briefly.
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(import_module, module)
+            yield
+    finally:
+        sys.setswitchinterval(interval)

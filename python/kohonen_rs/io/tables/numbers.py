@@ -1,0 +1,162 @@
+"""Which cells are numbers, and what they are worth."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Array = Any
+"""A pyarrow array."""
+
+MISSING_WORDS = "", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null"
+_SPACES = " \u00a0\u202f'’"
+_EVIDENCE_CELLS = 300
+
+
+def _pattern(decimal: str, groups: str) -> str:
+    whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:[{groups}][0-9]{{3}})+"
+    return f"^[-+−]?(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?$"
+
+
+_WITH_POINT, _WITH_COMMA = _pattern(".", f",{_SPACES}"), _pattern(",", f".{_SPACES}")
+looks_like_number = re.compile(f"{_WITH_POINT}|{_WITH_COMMA}").match
+
+
+class Numbers(NamedTuple):
+    """A column, read as numbers."""
+
+    values: NDArray[np.float64]
+    """NaN where a cell is missing or stray."""
+    strays: NDArray[np.intp]
+    """The positions of cells that are neither a finite number nor missing."""
+    spelled: Array | None
+    """For a column of text: each finite number with a decimal point and no grouping, else null."""
+
+    @property
+    def present(self) -> int:
+        return len(self.values) - int(np.count_nonzero(np.isnan(self.values)))
+
+    @property
+    def is_text(self) -> bool:
+        return len(self.strays) > self.present
+
+
+class Notation:
+    """How a table writes its numbers and its missing values.
+
+    With no `decimal` mark known, a point is taken for it, but a comma is not taken for grouping.
+    """
+
+    def __init__(self, decimal: str | None, missing: Iterable[str]) -> None:
+        self.decimal = decimal or "."
+        self.groups = _SPACES + {".": ",", ",": ".", None: ""}[decimal]
+        self.words, self.codes = list(MISSING_WORDS), []
+        for entry in missing:
+            self.words.append(entry.strip().lower())
+            with suppress(ValueError):
+                self.codes.append(float(entry.replace(",", ".")))
+
+    def read(self, column: Array) -> Numbers:
+        if not pa.types.is_string(column.type):
+            return self._read_typed(column)
+        spelled, words = column, None
+        values = _cast(column) if self.decimal == "." else None
+        if values is None:
+            spelled = self.without_missing(column)
+            ungrouped = self.decimal == "." or not pc.any(contains(spelled, ".")).as_py()
+            pointed = self._with_point(spelled)
+            if ungrouped and (values := _cast(pointed)) is not None:
+                spelled = pointed
+            else:
+                spelled, words = self._respell(spelled)
+                values = _cast(spelled)
+        assert values is not None
+        if not (finite := np.isfinite(values)).all():
+            spelled = pc.if_else(finite, spelled, None)
+        return self._checked(values, words, spelled, np.float64)
+
+    def without_missing(self, text: Array) -> Array:
+        """The text, trimmed, with null for a word that means missing."""
+        text = pc.utf8_trim_whitespace(text)
+        return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(self.words)), None, text)
+
+    def _with_point(self, text: Array) -> Array:
+        return text if self.decimal == "." else pc.replace_substring(text, ",", ".")
+
+    def _respell(self, text: Array) -> tuple[Array, NDArray[np.bool_]]:
+        valid = pc.match_substring_regex(text, _pattern(self.decimal, self.groups))
+        digits = pc.replace_substring_regex(pc.if_else(valid, text, None), f"[{self.groups}]", "")
+        words = pc.and_kleene(pc.invert(valid), pc.not_equal(pc.utf8_lower(text), "none"))
+        return self._with_point(pc.replace_substring(digits, "−", "-")), mask(words)
+
+    def _read_typed(self, column: Array) -> Numbers:
+        kind = column.type
+        if not is_numeric(kind):
+            return Numbers(
+                np.full(len(column), np.nan), np.flatnonzero(mask(column.is_valid())), None
+            )
+        values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return self._checked(values, None, None, np.float32 if kind == pa.float32() else np.float64)
+
+    def _checked(self, values: Any, words: Any, spelled: Array | None, precision: Any) -> Numbers:
+        if self.codes:
+            values = np.where(np.isin(values, np.array(self.codes, precision)), np.nan, values)
+        strays = np.isinf(values)
+        if strays.any():
+            values = np.where(strays, np.nan, values)
+        return Numbers(values, np.flatnonzero(strays if words is None else strays | words), spelled)
+
+
+def decimal_mark(columns: Iterable[Array], separator: str | None) -> tuple[str | None, str | None]:
+    """The mark that most numbers need. If none tells, a cell that could be read in two ways."""
+    points, commas, doubtful = 0, 0, None
+    for column in columns:
+        marked = column.filter(pc.or_(contains(column, "."), contains(column, ",")))
+        cells = pc.utf8_trim_whitespace(marked[:_EVIDENCE_CELLS])
+        point, comma = (
+            mask(pc.match_substring_regex(cells, p)) for p in (_WITH_POINT, _WITH_COMMA)
+        )
+        if 2 * np.count_nonzero(point | comma) < len(cells):
+            continue
+        points += int(np.count_nonzero(point & ~comma))
+        commas += int(np.count_nonzero(comma & ~point))
+        # 1.234 is in doubt only between semicolons, which hint at decimal commas.
+        both = cells.filter(point & comma).to_pylist()
+        doubtful = doubtful or next((c for c in both if "," in c or separator == ";"), None)
+    return ("," if commas > points else ".", None) if points or commas else (None, doubtful)
+
+
+def is_numeric(kind: Any) -> bool:
+    return bool(
+        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    )
+
+
+def as_text(column: Array) -> Array:
+    try:
+        return column.cast(pa.string())
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+        cells = [None if cell is None else str(cell) for cell in column.to_pylist()]
+        return pa.array(cells, pa.string())
+
+
+def contains(text: Array, part: str) -> Array:
+    return pc.match_substring(text, part)
+
+
+def mask(flags: Array) -> NDArray[np.bool_]:
+    """Null counts as false."""
+    return np.asarray((flags.fill_null(False) if flags.null_count else flags).to_numpy(False))
+
+
+def _cast(text: Array) -> NDArray[np.float64] | None:
+    try:
+        text[:64].cast(pa.float64())  # Failing is slow, so a column of words fails here.
+        return np.asarray(text.cast(pa.float64()).to_numpy(zero_copy_only=False))
+    except pa.ArrowInvalid:
+        return None

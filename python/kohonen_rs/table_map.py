@@ -1,0 +1,175 @@
+"""A clustered map of a table file: what `kohonen train` makes and `kohonen predict` applies.
+
+It is saved as a plain `SOM` with more attributes: `clusters_`, the `missing_codes_` that the table
+was read with, the `table_columns_` that it had, and `table_header_`, whether it named them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from kohonen_rs.data.table import Indices
+from kohonen_rs.estimators.som import SOM
+from kohonen_rs.estimators.som_clustering import SOMClustering
+from kohonen_rs.io import model_file
+from kohonen_rs.io.som_pak import read_som_pak
+from kohonen_rs.io.tables.features import Features, stray_error
+from kohonen_rs.io.tables.numbers import Numbers
+from kohonen_rs.io.tables.output import csv_cells, write_header, write_rows
+from kohonen_rs.io.tables.source import Batch, Source, counted, listing
+from kohonen_rs.search import Codebook
+
+_SAMPLE_ROWS = 50_000
+
+
+@dataclass
+class Fit:
+    """How a map fits the rows that it was trained on."""
+
+    som: SOM
+    clusters: Indices
+    hits: Indices
+    quantization_error: float
+    topographic_error: float
+    sample: Indices
+    """The rows behind the topographic error: all, or an even sample of a large table."""
+    chosen: bool
+    """Whether the number of clusters was chosen by its silhouette."""
+
+    @classmethod
+    def train(cls, som: SOM, source: Source, features: Features, n_clusters: int | str) -> Self:
+        """Fit `som`, cluster it, and store in it what `TableMap` needs."""
+        table, book = som.fit(features.values)._search(features.values)
+        hits, total = np.zeros(som.wins_.shape, np.intp), 0.0
+        for span in table.spans(table.block_rows):
+            units, distances = book.measure(table.take(span), 1)
+            hits += np.bincount(units[:, 0], minlength=hits.size).reshape(hits.shape)
+            total += distances.sum()
+        clusters, sample = som.cluster(n_clusters, hits=hits), table.sample(_SAMPLE_ROWS, 0)[0]
+        som.feature_names_in_, som.clusters_ = np.array(features.names, object), clusters
+        som.missing_codes_ = list(source.options.missing)
+        som.table_columns_, som.table_header_ = source.names, source.has_header
+        disorder = som.topographic_error(table.take(sample))
+        return cls(som, clusters, hits, total / table.rows, disorder, sample, n_clusters == "auto")
+
+    @property
+    def sizes(self) -> Indices:
+        """The rows in each cluster."""
+        return np.bincount(self.clusters.ravel(), self.hits.ravel()).astype(np.intp)
+
+    def describe(self) -> list[str]:
+        lattice = self.som.lattice_
+        scaling = {"standard": "standardized", "minmax": "0 to 1"}.get(self.som.scale or "", "raw")
+        sampled = f" (on {len(self.sample):,} rows)" * (len(self.sample) < int(self.hits.sum()))
+        chosen = " (chosen by silhouette; --clusters sets the number)" * self.chosen
+        return [
+            f"{'x'.join(map(str, lattice.shape))} {lattice.topology} map of {scaling} columns",
+            f"quantization error {self.quantization_error:.4g}, "
+            f"topographic error {self.topographic_error:.3f}{sampled}",
+            f"{counted(len(self.sizes), 'cluster')}{chosen} "
+            f"with {'; '.join(f'{size:,}' for size in self.sizes)} rows",
+        ]
+
+
+class TableMap:
+    """A map with a cluster for each unit, which adds its answers to the rows of a table."""
+
+    def __init__(self, som: SOM, clusters: Indices) -> None:
+        self.som, self.clusters = som, clusters
+        self.missing: tuple[str, ...] = tuple(vars(som).get("missing_codes_", ()))
+
+    @classmethod
+    def load(cls, path: Path, n_clusters: int | str | None) -> Self:
+        """Read a model. Its units are clustered anew if it has no clusters, or if asked to."""
+        model = read_som_pak(path) if path.suffix.lower() == ".cod" else model_file.load(path)
+        som = model.som_ if isinstance(model, SOMClustering) else model
+        if not isinstance(som, SOM):
+            raise ValueError(f"{path} holds no SOM or SOMClustering, so it cannot map a table")
+        clusters = vars(model).get("clusters_") if n_clusters is None else None
+        return cls(som, som.cluster(n_clusters or "auto") if clusters is None else clusters)
+
+    def write(self, source: Source, file: IO[bytes], advance: Callable[[int], object]) -> str:
+        """Write every data row with its unit, cluster and distance. Returns a summary."""
+        book = Codebook(self.som._units, self.som.space_, self.som.n_jobs)
+        answers, rows, unusable = self._answers(), 0, 0
+        numeric, features = list(range(len(source.names))), list[int]()
+        for batch in source.batches():
+            found = {i: source.notation.read(batch.columns[i]) for i in numeric}
+            if not rows:
+                features = self._match(source, found)
+                numeric = sorted({i for i in found if not found[i].is_text} | set(features))
+                found = {i: found[i] for i in numeric}
+            units, distances = book.measure(_block(source, batch, features, found), 1)
+            cells = [csv_cells(column, found.get(i)) for i, column in enumerate(batch.columns)]
+            cells += [answer.take(units[:, 0] + 1) for answer in answers.values()]
+            cells.append(csv_cells(pa.array(distances[:, 0], from_pandas=True)))
+            if not rows:
+                write_header(file, _header(source, [*answers, "distance"]))
+            write_rows(file, cells)
+            rows, unusable = rows + len(units), unusable + int(np.count_nonzero(units < 0))
+            advance(len(units))
+        return counted(rows, "row") + f", {unusable:,} with no usable value (unit -1)" * bool(
+            unusable
+        )
+
+    def _answers(self) -> dict[str, pa.Array]:
+        """The text of each added column: first for a row with no value, then for each unit."""
+        shape = self.clusters.shape if self.clusters.ndim > 1 else (1, self.clusters.size)
+        axes = ["row", "col", *(f"axis{axis}" for axis in range(2, len(shape)))]
+        columns: dict[str, Any] = {
+            "unit": np.arange(self.clusters.size),
+            **dict(zip(axes, np.indices(shape), strict=True)),
+            "cluster": self.clusters,
+        }
+        return {name: csv_cells(pa.array(np.append(-1, unit))) for name, unit in columns.items()}
+
+    def _match(self, source: Source, found: dict[int, Numbers]) -> list[int]:
+        """Where the features stand: by name if the model and the table both have names."""
+        stored, count = vars(self.som), self.som.n_features_in_
+        names, trained_on = list(stored.get("feature_names_in_", ())), stored.get("table_columns_")
+        if names and stored.get("table_header_", True) and source.has_header:
+            positions = source.positions(names)
+            if absent := [n for n, at in zip(names, positions, strict=True) if at is None]:
+                raise source.error(
+                    f"the model needs {listing(absent)}, but it has only {listing(source.names)}"
+                )
+            return [at for at in positions if at is not None]
+        numeric = [i for i, numbers in found.items() if not numbers.is_text]
+        if trained_on is not None and len(trained_on) == len(source.names):
+            numeric = [trained_on.index(name) for name in names]
+        if len(numeric) != count:
+            raise source.error(
+                f"it has {counted(len(numeric), 'numeric column')} and the model has {count}; "
+                "they cannot be matched by name, because the table or the model has no names"
+            )
+        used = listing([source.names[i] for i in numeric])
+        source.notes["match"] = f"matched by position, for lack of names: {used}"
+        return numeric
+
+
+def _block(
+    source: Source, batch: Batch, features: list[int], found: dict[int, Numbers]
+) -> NDArray[np.float64]:
+    for position in features:
+        if len(found[position].strays):
+            raise stray_error(source, batch, position, found[position])
+    return np.array([found[position].values for position in features]).T
+
+
+def _header(source: Source, added: list[str]) -> list[str]:
+    """The added columns keep their names, and a column of the table makes way for them."""
+    names, renamed = list(source.names), []
+    for position, name in enumerate(source.names):
+        if name in added:
+            while name in added or name in names:
+                name = f"input_{name}"
+            names[position] = name
+            renamed.append(name)
+    if renamed:
+        source.notes["renamed"] = f"renamed, to make way for the added columns: {listing(renamed)}"
+    return names + added
