@@ -1,7 +1,223 @@
-//! `_core.codec`.
+//! `_core.codec`. Images cross as bytes, of the shape (height, width, channels, bytes a sample).
 
+use numpy::ndarray::{ArrayView4, ArrayViewMut4, Axis, s};
+use numpy::{
+    PyReadonlyArray1, PyReadonlyArray3, PyReadonlyArray4, PyReadwriteArray1, PyReadwriteArray2,
+    PyUntypedArrayMethods,
+};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 
-pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use super::call::{run, values, values_mut};
+use crate::codec::{self, File, Goal, Layout, Metadata, Options, Photo, Rect, Source, Tune};
+
+/// An array in any memory order. It is read a tile at a time, and never copied whole.
+struct Strided<'a> {
+    bytes: ArrayView4<'a, u8>,
+    bits: u32,
+}
+
+impl Source for Strided<'_> {
+    fn layout(&self) -> Layout {
+        let (height, width, channels, _) = self.bytes.dim();
+        Layout {
+            height,
+            width,
+            channels,
+            bits: self.bits,
+        }
+    }
+
+    fn read(&self, area: Rect, pixels: &mut [u8]) {
+        let from = self.bytes.slice(s![area.rows(), area.columns(), .., ..]);
+        if let Some(all) = from.as_slice() {
+            return pixels.copy_from_slice(all);
+        }
+        if area.width > 16 && from.index_axis(Axis(0), 0).is_standard_layout() {
+            for (to, row) in pixels
+                .chunks_exact_mut(from.len() / area.height)
+                .zip(from.outer_iter())
+            {
+                to.copy_from_slice(row.as_slice().expect("rows are contiguous"));
+            }
+            return;
+        }
+        let mut to = ArrayViewMut4::from_shape(from.dim(), pixels).expect("pixels fill the area");
+        for (channel, byte) in numpy::ndarray::indices((from.dim().2, from.dim().3)) {
+            to.slice_mut(s![.., .., channel, byte])
+                .assign(&from.slice(s![.., .., channel, byte]));
+        }
+    }
+}
+
+impl<'a> Strided<'a> {
+    fn new(image: &'a PyReadonlyArray4<u8>, bits: u32) -> PyResult<Self> {
+        match image.shape()[3] == bits.div_ceil(8) as usize {
+            true => Ok(Self {
+                bytes: image.as_array(),
+                bits,
+            }),
+            false => Err(PyValueError::new_err(
+                "the last axis must hold one sample's bytes",
+            )),
+        }
+    }
+}
+
+/// What `kohonen_rs.codec.encode` has made of its arguments.
+#[derive(FromPyObject)]
+struct Request {
+    goal: String,
+    amount: f64,
+    block: usize,
+    units: usize,
+    tune: String,
+    effort: u8,
+}
+
+impl Request {
+    fn options(&self) -> PyResult<Options> {
+        let unknown = |name: &str| PyValueError::new_err(format!("unknown setting {name:?}"));
+        let goal = match self.goal.as_str() {
+            "quality" => Goal::Quality(self.amount as f32),
+            "lossy" => Goal::Lossy(self.amount as f32),
+            "psnr" => Goal::Psnr(self.amount),
+            "max_bytes" => Goal::MaxBytes(self.amount as usize),
+            "lossless" => Goal::Lossless,
+            "blocks" => Goal::Blocks {
+                side: self.block,
+                units: self.units,
+            },
+            other => return Err(unknown(other)),
+        };
+        let tune = match self.tune.as_str() {
+            "psnr" => Tune::Psnr,
+            "ssim" => Tune::Ssim,
+            other => return Err(unknown(other)),
+        };
+        Ok(Options {
+            goal,
+            tune,
+            effort: self.effort,
+        })
+    }
+}
+
+type Entries = Vec<(String, Vec<u8>)>;
+
+#[pyfunction]
+fn encode<'py>(
+    py: Python<'py>,
+    image: PyReadonlyArray4<u8>,
+    bits: u32,
+    request: Request,
+    channel_axis: bool,
+    entries: Entries,
+    n_jobs: Option<isize>,
+) -> PyResult<Bound<'py, PyBytes>> {
+    let (image, options) = (Strided::new(&image, bits)?, request.options()?);
+    let metadata = Metadata {
+        channel_axis,
+        entries,
+    };
+    let encoded = run(py, n_jobs, |runner| {
+        codec::encode(runner, &image, &options, &metadata)
+    })?;
+    PyBytes::new_with(py, encoded.size(), |mut bytes| {
+        Ok(encoded
+            .pieces()
+            .try_for_each(|piece| std::io::Write::write_all(&mut bytes, piece))?)
+    })
+}
+
+/// The shape, the bits of a sample and the metadata.
+#[pyfunction]
+fn describe(data: PyReadonlyArray1<u8>, max_pixels: usize) -> PyResult<(Vec<usize>, u32, Entries)> {
+    let file = File::open(values(&data, "data")?, max_pixels)?;
+    let (
+        Layout {
+            height,
+            width,
+            channels,
+            bits,
+        },
+        metadata,
+    ) = (file.layout(), file.metadata());
+    let mut shape = vec![height, width];
+    shape.extend((channels > 1 || metadata.channel_axis).then_some(channels));
+    Ok((shape, bits, metadata.entries.clone()))
+}
+
+#[pyfunction]
+fn decode_into(
+    py: Python<'_>,
+    data: PyReadonlyArray1<u8>,
+    region: (usize, usize, usize, usize),
+    mut out: PyReadwriteArray1<u8>,
+    n_jobs: Option<isize>,
+) -> PyResult<()> {
+    let (data, out) = (values(&data, "data")?, values_mut(&mut out, "out")?);
+    let (top, left, height, width) = region;
+    let area = Rect {
+        top,
+        left,
+        height,
+        width,
+    };
+    run(py, n_jobs, |runner| {
+        File::open(data, usize::MAX)?.decode_into(runner, area, out)
+    })
+}
+
+/// Fills `indices`, and returns the samples of the palette.
+#[pyfunction]
+fn palette(
+    py: Python<'_>,
+    image: PyReadonlyArray4<u8>,
+    bits: u32,
+    n_colors: usize,
+    seed: u64,
+    mut indices: PyReadwriteArray2<u8>,
+    n_jobs: Option<isize>,
+) -> PyResult<Vec<u16>> {
+    let (image, indices) = (
+        Strided::new(&image, bits)?,
+        values_mut(&mut indices, "indices")?,
+    );
+    run(py, n_jobs, |runner| {
+        codec::palette(runner, &image, n_colors, seed, indices)
+    })
+}
+
+#[pyfunction]
+fn train_tables(
+    py: Python<'_>,
+    photos: Vec<PyReadonlyArray3<u8>>,
+    rounds: usize,
+    seed: u64,
+) -> PyResult<Vec<u8>> {
+    let mut borrowed = Vec::new();
+    for photo in &photos {
+        let &[_, width, 3] = photo.shape() else {
+            return Err(PyValueError::new_err("photos must be RGB"));
+        };
+        borrowed.push(Photo {
+            pixels: values(photo, "photos")?,
+            width,
+        });
+    }
+    run(py, None, |runner| {
+        codec::train_tables(runner, &borrowed, rounds, seed)
+    })
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("MAGIC", PyBytes::new(module.py(), &codec::MAGIC))?;
+    module.add("MAX_PIXELS", codec::MAX_PIXELS)?;
+    module.add_function(wrap_pyfunction!(encode, module)?)?;
+    module.add_function(wrap_pyfunction!(describe, module)?)?;
+    module.add_function(wrap_pyfunction!(decode_into, module)?)?;
+    module.add_function(wrap_pyfunction!(palette, module)?)?;
+    module.add_function(wrap_pyfunction!(train_tables, module)?)
 }

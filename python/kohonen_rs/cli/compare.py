@@ -1,0 +1,47 @@
+"""`kohonen compare`, and the codec's part of `kohonen demo`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kohonen_rs.cli.compress import INPUT, OUTPUT, encoder_options, read_input
+
+if TYPE_CHECKING:
+    from kohonen_rs.io.images import Pixels
+
+
+def draw_comparison(pixels: "Pixels", path: Path, **options: Any) -> str:
+    """Save the figure, and return its sizes and scores as one line."""
+    from kohonen_rs.codec.comparison import compare
+    from kohonen_rs.io.atomic import atomic_path
+    from kohonen_rs.plot.codec import comparison
+
+    with atomic_path(path) as draft:
+        result = compare(pixels, **options)
+        comparison(result).savefig(draft, dpi=110, format=path.suffix[1:] or "png")
+    return f"{path}: {result}"
+
+
+def demonstrate(folder: Path) -> str:
+    """Save `codec.png`, made from a photo that matplotlib ships. Returns a line to print."""
+    from matplotlib import get_data_path
+
+    from kohonen_rs.io.images import read_picture
+
+    photo = read_picture(Path(get_data_path(), "sample_data", "grace_hopper.jpg"))
+    # The photo is a JPEG file. Cropping it off the 8×8 grid keeps JPEG from finding its old blocks.
+    return draw_comparison(photo.pixels[3:-3, 3:-3], folder / "codec.png", quality=30)
+
+
+@click.command()
+@click.argument("image", type=INPUT)
+@click.option("-o", "--output", type=OUTPUT, required=True, help="The figure to write, as .png.")
+@encoder_options
+def compare(image: Path, output: Path, max_pixels: int, **options: Any) -> None:
+    """Show an image as JPEG and as .koh at the same size."""
+    from kohonen_rs.io.atomic import refuse_overwriting
+    from kohonen_rs.io.images import upright
+
+    refuse_overwriting(output, [image])
+    click.echo(draw_comparison(upright(read_input(image, max_pixels)).pixels, output, **options))

@@ -1,0 +1,330 @@
+//! The method "blocks": a counter-propagation network that is trained on the image itself.
+//!
+//! Each square block is both the input and the wanted output. The file holds the Grossberg weights
+//! once and the winner of each block, and decoding is a table look-up.
+//!
+//! ```text
+//! table    numbers: side, units; then each unit's samples, row by row, packed from the lowest bit
+//! tile     1 byte, then the winners: 0, packed in ⌈log₂ units⌉ bits each; 1, range-coded
+//! ```
+
+use super::bytes::{Cursor, damaged, put_number};
+use super::entropy::range::{BitModel, Coder, Decoder, Encoder};
+use super::image::{Layout, Rect, Source};
+use super::lossless::Samples;
+use crate::error::Result;
+use crate::learn::init::kmeans_plus_plus;
+use crate::learn::online::{Grossberg, Network, Rule, Samples as Lessons};
+use crate::learn::schedule::{Decay, Schedule};
+use crate::matrix::Matrix;
+use crate::memory;
+use crate::parallel::Runner;
+use crate::rng;
+use crate::search::{Metric, Searcher, Space};
+
+const EPOCHS: usize = 4;
+
+/// The Grossberg layer: the block that each unit puts out.
+#[derive(Clone)]
+pub struct Table {
+    side: usize,
+    units: usize,
+    samples: Vec<u16>,
+}
+
+impl Table {
+    pub const LONGEST_SIDE: usize = 32;
+    pub const MOST_UNITS: usize = 4096;
+
+    pub fn train(runner: &Runner, image: &dyn Source, side: usize, units: usize) -> Result<Self> {
+        let layout = image.layout();
+        let features = side * side * layout.colours();
+        let (blocks, space) = (
+            sample_blocks(runner, image, side, units)?,
+            Space::new(Metric::Euclidean, features),
+        );
+        let data = Matrix::new(&blocks[..], features);
+        let few = Matrix::new(
+            &blocks[..data.rows().min(4096 + 4 * units) * features],
+            features,
+        );
+        let starts = kmeans_plus_plus(&few, None, &space, units.min(few.rows()), 0, runner)?;
+        let start = |row: usize| {
+            blocks[row * features..][..features]
+                .iter()
+                .map(|&sample| f64::from(sample))
+        };
+        let weights: Vec<_> = starts.into_iter().flat_map(start).collect();
+
+        let rate = Schedule::new("the learning rate", (0.1, 0.002), Decay::Exponential)?;
+        let mut network = Network::new(
+            weights.clone(),
+            space,
+            Rule::Ucl,
+            rate,
+            (EPOCHS * data.rows()) as u64,
+        );
+        network.grossberg = Some(Grossberg { weights, rate });
+        for _ in 0..EPOCHS {
+            network.train(
+                &Lessons {
+                    outputs: Some(data),
+                    ..Lessons::new(data)
+                },
+                runner,
+            )?;
+        }
+        let outputs = network.grossberg.map_or(Vec::new(), |layer| layer.weights);
+        let rounded = |unit: &[f64]| unit.iter().map(|weight| weight.round() as u16).collect();
+        let mut outputs: Vec<Vec<u16>> = outputs.chunks(features).map(rounded).collect();
+        outputs.sort_by_cached_key(|unit| {
+            (
+                unit.iter().map(|&sample| u32::from(sample)).sum::<u32>(),
+                unit.clone(),
+            )
+        });
+        outputs.dedup();
+        Ok(Self {
+            side,
+            units: outputs.len(),
+            samples: outputs.concat(),
+        })
+    }
+
+    /// The Kohonen layer, with the weights as they are stored.
+    pub fn searcher(&self) -> Result<Searcher> {
+        let weights = memory::collected(self.samples.iter().map(|&sample| sample.into()))?;
+        Searcher::new(
+            weights,
+            Space::new(Metric::Euclidean, self.samples.len() / self.units),
+        )
+    }
+
+    fn winners(&self, runner: &Runner, searcher: &Searcher, tile: &Samples) -> Result<Vec<u16>> {
+        let (alone, mut winners, mut blocks) = (
+            Runner::new(1).with_level(runner.level()),
+            Vec::new(),
+            Vec::new(),
+        );
+        let bands = tile.values.chunks(self.side * tile.width * tile.channels);
+        for (bands_left, band) in (0..bands.len()).rev().zip(bands) {
+            for left in (0..tile.width).step_by(self.side) {
+                push_block(
+                    &mut blocks,
+                    band,
+                    (tile.width, tile.channels),
+                    left,
+                    self.side,
+                );
+            }
+            if blocks.len() >= 1 << 15 || bands_left == 0 {
+                runner.check()?;
+                let found = searcher.winners(
+                    &Matrix::new(&blocks[..], searcher.space().features()),
+                    &alone,
+                )?;
+                winners.extend(found.into_iter().map(|unit| unit as u16));
+                blocks.clear();
+            }
+        }
+        Ok(winners)
+    }
+
+    pub fn to_bytes(&self, bits: u32) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        put_number(&mut bytes, self.side);
+        put_number(&mut bytes, self.units);
+        pack(&mut bytes, &self.samples, bits);
+        bytes
+    }
+
+    pub fn from_bytes(bytes: &[u8], layout: &Layout) -> Result<Self> {
+        let mut cursor = Cursor::new(bytes);
+        let (side @ 1..=Self::LONGEST_SIDE, units @ 1..=Self::MOST_UNITS) =
+            (cursor.number()?, cursor.number()?)
+        else {
+            return Err(damaged("the size of its table is out of range"));
+        };
+        let samples = unpack(
+            cursor.rest(),
+            units * side * side * layout.colours(),
+            layout.bits,
+        )?;
+        Ok(Self {
+            side,
+            units,
+            samples,
+        })
+    }
+
+    fn index_bits(&self) -> u32 {
+        self.units.next_power_of_two().ilog2()
+    }
+
+    pub fn encode(&self, runner: &Runner, searcher: &Searcher, tile: &Samples) -> Result<Vec<u8>> {
+        let mut winners = self.winners(runner, searcher, tile)?;
+        let mut packed = vec![0];
+        pack(&mut packed, &winners, self.index_bits());
+        let mut encoder = Encoder::new();
+        self.code(&mut encoder, &mut winners, tile.width.div_ceil(self.side));
+        Ok(std::cmp::min_by_key(
+            packed,
+            [vec![1], encoder.finish()].concat(),
+            Vec::len,
+        ))
+    }
+
+    pub fn decode(&self, bytes: &[u8], tile: &mut Samples) -> Result<()> {
+        let (row_len, block_len) = (tile.width * tile.channels, self.side * tile.channels);
+        let columns = tile.width.div_ceil(self.side);
+        let count = columns * (tile.values.len() / row_len).div_ceil(self.side);
+        let winners = match bytes {
+            [0, packed @ ..] => unpack(packed, count, self.index_bits())?,
+            [1, coded @ ..] => {
+                let mut winners = memory::filled(0, count)?;
+                self.code(&mut Decoder::new(coded), &mut winners, columns);
+                winners
+            }
+            _ => return Err(damaged("a tile's winners have an unknown coding")),
+        };
+        if winners
+            .iter()
+            .any(|&winner| usize::from(winner) >= self.units)
+        {
+            return Err(damaged("a winner is not in the table"));
+        }
+        for (y, row) in tile.values.chunks_mut(row_len).enumerate() {
+            for (out, &winner) in row
+                .chunks_mut(block_len)
+                .zip(&winners[y / self.side * columns..])
+            {
+                let start = (usize::from(winner) * self.side + y % self.side) * block_len;
+                out.copy_from_slice(&self.samples[start..][..out.len()]);
+            }
+        }
+        Ok(())
+    }
+
+    /// Each winner is the left one, or else the upper one, or else spelt out from its highest bit.
+    /// Units are in order of brightness, so the neighbors' highest bits are the context.
+    fn code(&self, coder: &mut impl Coder, winners: &mut [u16], columns: usize) {
+        let bits = self.index_bits();
+        let known = bits.min(if bits > 6 { 2 } else { 3 });
+        let mut repeats = vec![[BitModel::default(); 2]; 8 << (2 * known)];
+        let mut trees = vec![BitModel::default(); 1 << (2 * known + bits)];
+        for i in 0..winners.len() {
+            let (x, at) = (i % columns, |back: usize| {
+                i.checked_sub(back).map_or(0, |j| usize::from(winners[j]))
+            });
+            let up = at(columns);
+            let (left, up_left) = if x > 0 {
+                (at(1), at(columns + 1))
+            } else {
+                (up, up)
+            };
+            let up_right = if x + 1 < columns { at(columns - 1) } else { up };
+            let context = (left >> (bits - known)) << known | up >> (bits - known);
+            let likeness = 4 * usize::from(left == up_left)
+                + 2 * usize::from(up == up_left)
+                + usize::from(up == up_right);
+            let ([is_left, is_up], winner) = (
+                &mut repeats[8 * context + likeness],
+                usize::from(winners[i]),
+            );
+            winners[i] = if coder.bit(is_left, winner == left) {
+                left
+            } else if up != left && coder.bit(is_up, winner == up) {
+                up
+            } else {
+                let tree = &mut trees[context << bits..];
+                let descend = |node: usize, bit| {
+                    2 * node + usize::from(coder.bit(&mut tree[node], winner >> bit & 1 == 1))
+                };
+                (0..bits).rev().fold(1, descend) - (1 << bits)
+            } as u16;
+        }
+    }
+}
+
+/// Blocks from all over the image, in a random order: enough to train `units` units.
+fn sample_blocks(
+    runner: &Runner,
+    image: &dyn Source,
+    side: usize,
+    units: usize,
+) -> Result<Vec<f32>> {
+    let layout = image.layout();
+    let (columns, features) = (layout.width.div_ceil(side), side * side * layout.colours());
+    let all = columns * layout.height.div_ceil(side);
+    let count = all.min(((1 << 23) / features).clamp(4 * units, 16_384 + 32 * units));
+    let mut blocks = memory::reserved(count * features)?;
+    for position in 0..count {
+        runner.check()?;
+        let number = rng::shuffled(0, all as u64, position as u64) as usize;
+        let (top, left) = (number / columns * side, number % columns * side);
+        let area = layout.area().overlap(&Rect {
+            top,
+            left,
+            height: side,
+            width: side,
+        });
+        let samples = layout.samples(&image.pixels(area)?, 0..layout.colours());
+        push_block(
+            &mut blocks,
+            &samples,
+            (area.width, layout.colours()),
+            0,
+            side,
+        );
+    }
+    Ok(blocks)
+}
+
+/// Appends the block of `band` that starts at column `left`. The last row and column repeat.
+fn push_block(
+    blocks: &mut Vec<f32>,
+    band: &[u16],
+    (width, channels): (usize, usize),
+    left: usize,
+    side: usize,
+) {
+    let (rows, inside) = (band.chunks_exact(width * channels), side.min(width - left));
+    let last = &band[band.len() - width * channels..];
+    for row in rows.chain(std::iter::repeat(last)).take(side) {
+        blocks.extend(
+            row[left * channels..][..inside * channels]
+                .iter()
+                .map(|&sample| f32::from(sample)),
+        );
+        for _ in inside..side {
+            blocks.extend_from_within(blocks.len() - channels..);
+        }
+    }
+}
+
+fn pack(bytes: &mut Vec<u8>, values: &[u16], bits: u32) {
+    let (mut pending, mut filled) = (0u32, 0);
+    for &value in values {
+        (pending, filled) = (pending | u32::from(value) << filled, filled + bits);
+        while filled >= 8 {
+            bytes.push(pending as u8);
+            (pending, filled) = (pending >> 8, filled - 8);
+        }
+    }
+    bytes.extend((filled > 0).then_some(pending as u8));
+}
+
+fn unpack(bytes: &[u8], count: usize, bits: u32) -> Result<Vec<u16>> {
+    if bytes.len() != (count * bits as usize).div_ceil(8) {
+        return Err(damaged("packed numbers have the wrong length"));
+    }
+    memory::collected((0..count).map(|i| {
+        let start = i * bits as usize;
+        let word = bytes[start / 8..]
+            .iter()
+            .take(3)
+            .rev()
+            .fold(0u32, |word, &byte| word << 8 | u32::from(byte));
+        (word >> (start % 8) & ((1 << bits) - 1)) as u16
+    }))
+}

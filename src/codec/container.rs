@@ -1,0 +1,302 @@
+//! The `.koh` file. `docs/koh-format.md` specifies all of it.
+//!
+//! ```text
+//! 4 bytes   0x8B 'K' 'O' 'H'
+//! 1 byte    version: 1
+//! sized     the header:
+//!   numbers   height, width, channels, bits, flags, tile height, tile width, seam limit
+//!   sized     the table of method "blocks", or nothing
+//!   number    how many pieces of metadata; for each, a sized name and a sized value
+//!   numbers   the length of each tile, row by row
+//! 4 bytes   CRC-32 of all the above
+//! tiles     each followed by the CRC-32 of its number (4 bytes) and its bytes
+//! ```
+//!
+//! Checksums and the tile's number are little-endian. "Sized" is a number, then that many bytes.
+
+use super::blocks::Table;
+use super::bytes::{Cursor, damaged, put_number, put_sized};
+use super::image::{Grid, Layout};
+use crate::error::{Error, Result};
+use crate::memory;
+
+/// The first bytes of every file.
+pub const MAGIC: [u8; 4] = *b"\x8bKOH";
+const VERSION: u8 = 1;
+const CHECKSUM_BYTES: usize = 4;
+
+/// What a file says beside its pixels.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Metadata {
+    /// Whether a single channel is an axis of its own, as in the shape (H, W, 1).
+    pub channel_axis: bool,
+    /// Named values that decoding does not depend on, such as an ICC profile.
+    pub entries: Vec<(String, Vec<u8>)>,
+}
+
+#[derive(Clone)]
+pub struct Header {
+    pub layout: Layout,
+    pub grid: Grid,
+    /// The largest step between two tiles that is smoothed. 0 for none.
+    pub seam_limit: u8,
+    pub table: Option<Table>,
+    pub metadata: Metadata,
+}
+
+fn checksum(parts: [&[u8]; 2]) -> [u8; CHECKSUM_BYTES] {
+    let mut hasher = crc32fast::Hasher::new();
+    parts.iter().for_each(|part| hasher.update(part));
+    hasher.finalize().to_le_bytes()
+}
+
+/// The fuzzer could not get past checksums, so its build ignores them.
+fn verify(parts: [&[u8]; 2], stored: &[u8], what: &str) -> Result<()> {
+    match checksum(parts) == stored || cfg!(fuzzing) {
+        true => Ok(()),
+        false => Err(damaged(&format!("the checksum of {what} is wrong"))),
+    }
+}
+
+/// A coded image, still in pieces so that it need not be held twice.
+pub struct Encoded {
+    start: Vec<u8>,
+    header: Header,
+    tiles: Vec<Vec<u8>>,
+}
+
+impl Encoded {
+    /// `tiles` are without checksums.
+    pub(super) fn new(header: Header, mut tiles: Vec<Vec<u8>>) -> Self {
+        let (
+            Layout {
+                height,
+                width,
+                channels,
+                bits,
+            },
+            grid,
+        ) = (header.layout, header.grid);
+        let flags = usize::from(header.metadata.channel_axis);
+        let mut fields = Vec::new();
+        for number in [
+            height,
+            width,
+            channels,
+            bits as usize,
+            flags,
+            grid.tile_height,
+            grid.tile_width,
+            header.seam_limit.into(),
+        ] {
+            put_number(&mut fields, number);
+        }
+        put_sized(
+            &mut fields,
+            &header
+                .table
+                .as_ref()
+                .map_or(Vec::new(), |table| table.to_bytes(bits)),
+        );
+        put_number(&mut fields, header.metadata.entries.len());
+        for (name, value) in &header.metadata.entries {
+            put_sized(&mut fields, name.as_bytes());
+            put_sized(&mut fields, value);
+        }
+        for (number, tile) in (0u32..).zip(&mut tiles) {
+            put_number(&mut fields, tile.len());
+            tile.extend(checksum([&number.to_le_bytes(), tile]));
+        }
+        let mut start = [&MAGIC[..], &[VERSION]].concat();
+        put_sized(&mut start, &fields);
+        start.extend(checksum([&start, &[]]));
+        Self {
+            start,
+            header,
+            tiles,
+        }
+    }
+
+    pub(super) fn tile_with_room(method: u8, len: usize) -> Result<Vec<u8>> {
+        let mut tile = memory::reserved(1 + len + CHECKSUM_BYTES)?;
+        tile.push(method);
+        Ok(tile)
+    }
+
+    /// The parts of the file, in order.
+    pub fn pieces(&self) -> impl Iterator<Item = &[u8]> {
+        std::iter::once(&self.start)
+            .chain(&self.tiles)
+            .map(Vec::as_slice)
+    }
+
+    /// The size of the file in bytes.
+    pub fn size(&self) -> usize {
+        self.pieces().map(<[u8]>::len).sum()
+    }
+
+    /// The file.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut bytes = memory::reserved(self.size())?;
+        self.pieces().for_each(|piece| bytes.extend(piece));
+        Ok(bytes)
+    }
+
+    pub(super) fn as_file(&self) -> File<'_> {
+        File {
+            header: self.header.clone(),
+            tiles: self.tiles.iter().map(Vec::as_slice).collect(),
+        }
+    }
+}
+
+/// A file whose header has been read and checked. Each tile is checked when it is decoded.
+pub struct File<'a> {
+    pub(super) header: Header,
+    /// With their checksums.
+    tiles: Vec<&'a [u8]>,
+}
+
+impl<'a> File<'a> {
+    /// Reads the header. An image of more than `max_pixels` is refused before anything is allocated.
+    pub fn open(bytes: &'a [u8], max_pixels: usize) -> Result<Self> {
+        if !bytes.starts_with(&MAGIC[..bytes.len().min(MAGIC.len())]) {
+            return Err(Error::invalid(
+                "the data is not a .koh image: it starts with other bytes",
+            ));
+        }
+        let mut file = Cursor::new(bytes);
+        let version = file.take(MAGIC.len() + 1)?[MAGIC.len()];
+        if version != VERSION {
+            return Err(Error::invalid(format!(
+                "the .koh data is of format version {version}, and this release reads version {VERSION}: it is damaged or needs a newer kohonen_rs"
+            )));
+        }
+        let mut fields = Cursor::new(file.sized()?);
+        let start = &bytes[..bytes.len() - file.rest().len()];
+        verify([start, &[]], file.take(CHECKSUM_BYTES)?, "the header")?;
+
+        let header = read_header(&mut fields, max_pixels)?;
+        if header.grid.count() > fields.rest().len().min(file.rest().len() / CHECKSUM_BYTES) {
+            return Err(damaged("it is truncated"));
+        }
+        let mut tiles = memory::reserved(header.grid.count())?;
+        for _ in 0..header.grid.count() {
+            tiles.push(file.take(fields.number()?.saturating_add(CHECKSUM_BYTES))?);
+        }
+        if !fields.rest().is_empty() || !file.rest().is_empty() {
+            return Err(damaged("there are bytes after its end"));
+        }
+        Ok(Self { header, tiles })
+    }
+
+    /// The size and kind of the image.
+    pub fn layout(&self) -> Layout {
+        self.header.layout
+    }
+
+    /// What the file says beside its pixels.
+    pub fn metadata(&self) -> &Metadata {
+        &self.header.metadata
+    }
+
+    /// The bytes of a tile, once its checksum is found right.
+    pub(super) fn tile(&self, number: usize) -> Result<&'a [u8]> {
+        let (tile, stored) = self.tiles[number].split_at(self.tiles[number].len() - CHECKSUM_BYTES);
+        verify([&(number as u32).to_le_bytes(), tile], stored, "a tile")?;
+        Ok(tile)
+    }
+
+    pub(super) fn tile_len(&self, number: usize) -> usize {
+        self.tiles[number].len()
+    }
+
+    /// The first byte of a tile, which names its method.
+    pub(super) fn method_of(&self, number: usize) -> u8 {
+        self.tiles[number][0]
+    }
+}
+
+fn read_header(fields: &mut Cursor, max_pixels: usize) -> Result<Header> {
+    let mut numbers = [0; 8];
+    for number in &mut numbers {
+        *number = fields.number()?;
+    }
+    let [
+        height,
+        width,
+        channels,
+        bits,
+        flags,
+        tile_height,
+        tile_width,
+        seam_limit,
+    ] = numbers;
+    let layout = Layout {
+        height,
+        width,
+        channels,
+        bits: bits as u32,
+    };
+    layout
+        .validate()
+        .map_err(|error| damaged(&error.to_string()))?;
+    if height.saturating_mul(width) > max_pixels {
+        return Err(Error::invalid(format!(
+            "the image is {height}×{width} pixels, over the limit of {max_pixels}; raise max_pixels if you trust the file"
+        )));
+    }
+    let grid = Grid {
+        image: layout.area(),
+        tile_height,
+        tile_width,
+    };
+    let (true, 0..=1, Ok(seam_limit)) = (grid.is_valid(), flags, u8::try_from(seam_limit)) else {
+        return Err(damaged("a field of the header is out of range"));
+    };
+    let table = match fields.sized()? {
+        [] => None,
+        bytes => Some(Table::from_bytes(bytes, &layout)?),
+    };
+    let count = fields.number()?;
+    if count > Metadata::MOST_ENTRIES {
+        return Err(damaged("it has too many pieces of metadata"));
+    }
+    let mut entries = Vec::new();
+    for _ in 0..count {
+        let name = str::from_utf8(fields.sized()?).map_err(|_| damaged("a name is not UTF-8"))?;
+        entries.push((
+            name.to_owned(),
+            memory::collected(fields.sized()?.iter().copied())?,
+        ));
+    }
+    let metadata = Metadata {
+        channel_axis: flags == 1,
+        entries,
+    };
+    Ok(Header {
+        layout,
+        grid,
+        seam_limit,
+        table,
+        metadata,
+    })
+}
+
+impl Metadata {
+    const MOST_ENTRIES: usize = 255;
+
+    pub(super) fn validate(&self) -> Result<()> {
+        let bytes: usize = self
+            .entries
+            .iter()
+            .map(|(name, value)| name.len() + value.len())
+            .sum();
+        match self.entries.len() <= Self::MOST_ENTRIES && bytes <= 1 << 30 {
+            true => Ok(()),
+            false => Err(Error::invalid(
+                "metadata is limited to 255 entries and 1 GiB",
+            )),
+        }
+    }
+}

@@ -1,0 +1,307 @@
+//! The decoder's arithmetic on rows of wrapping 16-bit samples.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{i8x32, i16x8, i16x32, mask8x64, u8x16, u8x64};
+
+/// Kernels read and write whole groups of this many samples, so rows are padded to it.
+pub const GROUP: usize = 64;
+const LANES: usize = 32;
+
+#[inline(always)]
+fn load<S: Simd>(simd: S, samples: &[i16], at: usize) -> i16x32<S> {
+    i16x32::from_slice(simd, &samples[at..at + LANES])
+}
+
+/// (−far + 8 near + 28 nearest − 3 opposite) / 32, in an order that stays within 16 bits.
+/// The short filter is nearest + (near − opposite) / 8.
+#[inline(always)]
+fn filter<S: Simd, const SHORT: bool>(
+    simd: S,
+    [far, near, nearest, opposite]: [i16x32<S>; 4],
+) -> i16x32<S> {
+    let eighth = i16x32::splat(simd, 1 << 12);
+    if SHORT {
+        return nearest + rounded_product(simd, near - opposite, eighth);
+    }
+    let outer = nearest - opposite + ((opposite - far) >> 2);
+    let rise = near - nearest;
+    nearest + rounded_product(simd, rise + rise + outer, eighth)
+}
+
+/// Makes one row of a level from four `rows` of the coarser one, which is `width` wide.
+/// `line` is scratch space, a group longer than those rows.
+#[inline(always)]
+pub fn double_row<S: Simd, const SHORT: bool>(
+    simd: S,
+    [a, b, c, d]: [&[i16]; 4],
+    width: usize,
+    line: &mut [i16],
+    out: &mut [i16],
+) {
+    let vectors = width.div_ceil(LANES);
+    let line = &mut line[..(vectors + 2) * LANES];
+    let rows = a
+        .as_chunks::<LANES>()
+        .0
+        .iter()
+        .zip(b.as_chunks::<LANES>().0)
+        .zip(c.as_chunks::<LANES>().0)
+        .zip(d.as_chunks::<LANES>().0);
+    for (out, (((a, b), c), d)) in line.as_chunks_mut().0[1..=vectors].iter_mut().zip(rows) {
+        let taps = [
+            load(simd, a, 0),
+            load(simd, b, 0),
+            load(simd, c, 0),
+            load(simd, d, 0),
+        ];
+        filter::<S, SHORT>(simd, taps).store_array(out);
+    }
+    let (first, last) = (line[LANES], line[LANES + width - 1]);
+    line[LANES - 2..LANES].fill(first);
+    line[LANES + width..][..2].fill(last);
+    let mut rest = &line[LANES - 2..];
+    for out in &mut out.as_chunks_mut::<GROUP>().0[..vectors] {
+        let Some(s) = rest.first_chunk::<{ LANES + 4 }>() else {
+            break;
+        };
+        let (before, nearest, after) = (load(simd, s, 1), load(simd, s, 2), load(simd, s, 3));
+        let even = filter::<S, SHORT>(simd, [load(simd, s, 0), before, nearest, after]);
+        let odd = filter::<S, SHORT>(simd, [load(simd, s, 4), after, nearest, before]);
+        let (low, high) = even.interleave(odd);
+        low.store_slice(&mut out[..LANES]);
+        high.store_slice(&mut out[LANES..]);
+        rest = &rest[LANES..];
+    }
+}
+
+/// (a·b + 2¹⁴) >> 15
+#[inline(always)]
+fn rounded_product<S: Simd>(simd: S, a: i16x32<S>, b: i16x32<S>) -> i16x32<S> {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{__m256i, __m512i, _mm256_mulhrs_epi16, _mm512_mulhrs_epi16};
+        fearless_simd::kernel!(
+            #[inline(always)]
+            fn whole(token: Avx512, a: __m512i, b: __m512i) -> __m512i {
+                _mm512_mulhrs_epi16(a, b)
+            }
+        );
+        fearless_simd::kernel!(
+            #[inline(always)]
+            fn half(token: Avx2, a: __m256i, b: __m256i) -> __m256i {
+                _mm256_mulhrs_epi16(a, b)
+            }
+        );
+        if let Some(token) = simd.level().as_avx512() {
+            return whole(token, a.into(), b.into()).simd_into(simd);
+        }
+        if let Some(token) = simd.level().as_avx2() {
+            let ((a_low, a_high), (b_low, b_high)) = (a.split(), b.split());
+            let low: fearless_simd::i16x16<S> =
+                half(token, a_low.into(), b_low.into()).simd_into(simd);
+            return low.combine(half(token, a_high.into(), b_high.into()));
+        }
+    }
+    let (low, high) = a.widening_mul(b);
+    let half = fearless_simd::i32x16::splat(simd, 1 << 14);
+    ((low + half) >> 15).narrow((high + half) >> 15)
+}
+
+/// Adds (weight · multiplier + 64) >> 7 to the 8×8 samples that start `samples`.
+#[inline(always)]
+pub fn add_block<S: Simd>(
+    simd: S,
+    weights: &[i8; 64],
+    multiplier: i16,
+    samples: &mut [i16],
+    stride: usize,
+) {
+    let multiplier = i16x32::splat(simd, multiplier);
+    assert!(stride < 1 << 16 && samples.len() >= 7 * stride + 8);
+    for half in 0..2 {
+        let (low, high) = i8x32::from_slice(simd, &weights[32 * half..][..32]).widen();
+        let (upper, lower) = rounded_product(simd, low.combine(high) << 8, multiplier).split();
+        let ((a, b), (c, d)) = (upper.split(), lower.split());
+        for (y, values) in [a, b, c, d].into_iter().enumerate() {
+            let start = (4 * half + y) * stride;
+            // SAFETY: start is at most 7 strides, and 8 samples from there were asserted above.
+            // Checking each row makes decoding a tenth slower.
+            let row = unsafe { samples.get_unchecked_mut(start..start + 8) };
+            (i16x8::from_slice(simd, row) + values).store_slice(row);
+        }
+    }
+}
+
+/// Asks for the cache lines of a row that will soon be written. It is only a hint.
+#[inline(always)]
+pub fn prefetch<S: Simd>(simd: S, row: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(token) = simd.level().as_sse2() {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        fearless_simd::kernel!(
+            #[inline(always)]
+            fn fetch(token: Sse2, byte: &u8) {
+                _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(byte).cast());
+            }
+        );
+        row.iter().step_by(64).for_each(|byte| fetch(token, byte));
+    }
+    let _ = (simd, row);
+}
+
+/// clamp((sample >> 4) + 128, 0, 255) of 64 samples.
+#[inline(always)]
+fn to_bytes<S: Simd>(low: i16x32<S>, high: i16x32<S>) -> u8x64<S> {
+    (low >> 4)
+        .saturating_narrow(high >> 4)
+        .bitcast::<u8x64<S>>()
+        ^ 128
+}
+
+#[inline(always)]
+pub fn grey_row<S: Simd>(simd: S, luma: &[i16], out: &mut [u8]) {
+    for (luma, out) in luma
+        .as_chunks::<GROUP>()
+        .0
+        .iter()
+        .zip(out.chunks_mut(GROUP))
+    {
+        let bytes = to_bytes(load(simd, luma, 0) + 8, load(simd, luma, LANES) + 8);
+        match out.len() {
+            GROUP => bytes.store_slice(out),
+            len => out.copy_from_slice(&bytes.to_array()[..len]),
+        }
+    }
+}
+
+/// Sixteen pixels fill three blocks of 16 bytes, and each channel has each place in just one of
+/// them. So one shuffle a channel puts its bytes in their places, and masks pick the blocks.
+const PLACES: [[u8; 16]; 3] = {
+    let mut places = [[0; 16]; 3];
+    let mut byte = 0;
+    while byte < 48 {
+        places[byte % 3][byte % 16] = (byte / 3) as u8;
+        byte += 1;
+    }
+    places
+};
+const EVERY_THIRD: u64 = 0x9249_9249_9249_9249;
+
+#[inline(always)]
+fn rgb_group<S: Simd>(simd: S, [y, u, v]: [&[i16; GROUP]; 3], out: &mut [u8; 3 * GROUP]) {
+    let mut halves = [[i16x32::splat(simd, 0); 2]; 3];
+    for (half, x) in [0, LANES].into_iter().enumerate() {
+        let (y, u, v) = (load(simd, y, x) + 8, load(simd, u, x), load(simd, v, x));
+        (halves[0][half], halves[1][half], halves[2][half]) = (y - v + u, y + v + v, y - v - u);
+    }
+    let mut placed = [u8x64::splat(simd, 0); 3];
+    for (channel, [low, high]) in halves.into_iter().enumerate() {
+        let places = u8x64::block_splat(u8x16::load_array(simd, PLACES[channel]));
+        placed[channel] = to_bytes(low, high).swizzle_dyn_within_blocks(places);
+    }
+    let first = mask8x64::from_bitmask(simd, EVERY_THIRD);
+    let second = mask8x64::from_bitmask(simd, (EVERY_THIRD & 0x7fff_7fff_7fff_7fff) << 1);
+    for block in 0..3 {
+        let rest = second.select(placed[(block + 1) % 3], placed[(block + 2) % 3]);
+        let (low, high) = first.select(placed[block], rest).split();
+        let ((a, b), (c, d)) = (low.split(), high.split());
+        for (quarter, bytes) in [a, b, c, d].into_iter().enumerate() {
+            bytes.store_slice(&mut out[48 * quarter + 16 * block..][..16]);
+        }
+    }
+}
+
+#[inline(always)]
+pub fn rgb_row<S: Simd>(simd: S, [y, u, v]: [&[i16]; 3], out: &mut [u8]) {
+    let (y, u, v) = (y.as_chunks().0, u.as_chunks().0, v.as_chunks().0);
+    let (groups, rest) = out.as_chunks_mut();
+    for (i, out) in groups.iter_mut().enumerate() {
+        rgb_group(simd, [&y[i], &u[i], &v[i]], out);
+    }
+    if !rest.is_empty() {
+        let (i, mut last) = (groups.len(), [0; 3 * GROUP]);
+        rgb_group(simd, [&y[i], &u[i], &v[i]], &mut last);
+        rest.copy_from_slice(&last[..rest.len()]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fearless_simd::dispatch;
+
+    use super::*;
+    use crate::rng::Rng;
+    use crate::simd::available_levels;
+
+    fn noise(rng: &mut Rng, len: usize) -> Vec<i16> {
+        (0..len)
+            .map(|_| rng.bits() as i16 >> rng.below(6))
+            .collect()
+    }
+
+    fn naive_filter(short: bool, taps: [i16; 4]) -> i16 {
+        let [far, near, nearest, opposite] = taps.map(i32::from);
+        let eighths = match short {
+            true => near - opposite,
+            false => 2 * near - nearest - opposite + i32::from((opposite - far) as i16 >> 2),
+        };
+        (nearest + ((i32::from(eighths as i16) + 4) >> 3)) as i16
+    }
+
+    #[test]
+    fn doubling_matches_its_definition() {
+        let mut rng = Rng::new(1);
+        for (width, (_, level)) in (1..100).zip(available_levels().into_iter().cycle()) {
+            let rows = [(); 4].map(|()| noise(&mut rng, 128));
+            let rows = rows.each_ref().map(Vec::as_slice);
+            let (mut line, mut long, mut short) = (vec![0; 256], vec![0; 256], vec![0; 256]);
+            dispatch!(level, simd => double_row::<_, false>(simd, rows, width, &mut line, &mut long));
+            dispatch!(level, simd => double_row::<_, true>(simd, rows, width, &mut line, &mut short));
+            for x in 0..2 * width {
+                let column = |short, x: usize| naive_filter(short, rows.map(|row| row[x]));
+                let columns = super::super::plane::source_rows(x, width);
+                let expected = |short| naive_filter(short, columns.map(|x| column(short, x)));
+                assert_eq!([long[x], short[x]], [false, true].map(expected));
+            }
+        }
+    }
+
+    #[test]
+    fn blocks_match_their_definition() {
+        let mut rng = Rng::new(2);
+        for (_, level) in available_levels().into_iter().cycle().take(90) {
+            let weights = [(); 64].map(|()| (rng.bits() as i8).max(-127));
+            let (multiplier, before) = ((rng.bits() as i16).max(-32767), noise(&mut rng, 80));
+            let mut expected = before.clone();
+            for (i, &weight) in weights.iter().enumerate() {
+                let sample = &mut expected[i / 8 * 10 + i % 8];
+                *sample = sample
+                    .wrapping_add(((i32::from(weight) * i32::from(multiplier) + 64) >> 7) as i16);
+            }
+            let mut found = before;
+            dispatch!(level, simd => add_block(simd, &weights, multiplier, &mut found, 10));
+            assert_eq!(found, expected);
+        }
+    }
+
+    #[test]
+    fn pixels_match_their_definition() {
+        let mut rng = Rng::new(3);
+        let byte = |sample: i32| (((sample + 8) as i16 >> 4) + 128).clamp(0, 255) as u8;
+        for (width, (_, level)) in (1..=192).zip(available_levels().into_iter().cycle()) {
+            let planes = [(); 3].map(|()| noise(&mut rng, 192));
+            let planes = planes.each_ref().map(Vec::as_slice);
+            let (mut grey, mut rgb) = (vec![0; width], vec![0; 3 * width]);
+            dispatch!(level, simd => grey_row(simd, planes[0], &mut grey));
+            dispatch!(level, simd => rgb_row(simd, planes, &mut rgb));
+            for x in 0..width {
+                let [y, u, v] = planes.map(|plane| i32::from(plane[x]));
+                assert_eq!(grey[x], byte(y));
+                assert_eq!(
+                    rgb[3 * x..][..3],
+                    [y + u - v, y + 2 * v, y - u - v].map(byte)
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! Training the built-in tables.
+//!
+//! Each round codes random crops with the tables so far. Grossberg's outstar rule then moves every
+//! unit towards the error left where it won, the Kohonen layer shares those weights, and the
+//! symbols are counted. A unit that hardly wins is restarted beside the busiest of its class.
+
+use std::f32::consts::{PI, TAU};
+
+use fearless_simd::dispatch;
+
+use super::encode::{Fit, fit_tile};
+use super::search::{Window, add_scaled};
+use super::settings::{Settings, Tune};
+use super::syntax::{TABLES, alphabet};
+use super::tables::{BOOKS, CLASSES, EncoderTables, Tables, UNITS, WEIGHT_SCALE, Weights, book};
+use crate::codec::entropy::ans::{self, SYMBOLS};
+use crate::error::{Error, Result};
+use crate::parallel::Runner;
+use crate::rng::Rng;
+
+const CROP: usize = 256;
+const CROPS_PER_ROUND: usize = 16;
+
+/// An RGB photo to train on.
+pub struct Photo<'a> {
+    /// The rows of pixels.
+    pub pixels: &'a [u8],
+    /// The pixels in a row.
+    pub width: usize,
+}
+
+impl Photo<'_> {
+    fn height(&self) -> usize {
+        self.pixels.len() / (3 * self.width.max(1))
+    }
+
+    /// A random crop, mirrored and turned at random, in colour or grey.
+    fn crop(&self, colour: bool, rng: &mut Rng) -> Vec<u8> {
+        let (left, top) = (
+            rng.below(self.width - CROP + 1),
+            rng.below(self.height() - CROP + 1),
+        );
+        let [flip_x, flip_y] = [(); 2].map(|()| rng.below(2) * (CROP - 1));
+        let turn = rng.uniform() < 0.3;
+        let mut crop = Vec::new();
+        for (y, x) in (0..CROP * CROP).map(|i| ((i / CROP) ^ flip_y, (i % CROP) ^ flip_x)) {
+            let (y, x) = if turn { (x, y) } else { (y, x) };
+            let pixel = &self.pixels[3 * ((top + y) * self.width + left + x)..][..3];
+            crop.extend(if colour { pixel } else { &pixel[1..2] });
+        }
+        crop
+    }
+}
+
+/// What a unit has seen in one round.
+#[derive(Clone)]
+struct Evidence {
+    pull: Window,
+    weight: f32,
+    wins: f32,
+}
+
+/// What one crop teaches.
+struct Lesson {
+    units: Vec<Evidence>,
+    counts: Vec<[f32; SYMBOLS]>,
+}
+
+impl Lesson {
+    fn new() -> Self {
+        let nothing = Evidence {
+            pull: [0.0; 64],
+            weight: 0.0,
+            wins: 0.0,
+        };
+        Self {
+            units: vec![nothing; BOOKS * UNITS],
+            counts: vec![[0.0; SYMBOLS]; TABLES],
+        }
+    }
+
+    fn observe(&mut self, runner: &Runner, tables: &EncoderTables, mut fit: Fit) {
+        for (table, symbol) in fit.stream().symbols() {
+            self.counts[table][symbol] += 1.0;
+        }
+        fit.spread_error(runner.level());
+        let finest = fit.finest();
+        for (level, (layer, error)) in (finest..).zip(fit.layers.iter().zip(&mut fit.errors)) {
+            error.clear_margins();
+            let blocks = &tables.books[book(level)].blocks;
+            dispatch!(runner.level(), simd => for (column, row, winners) in layer.occupied() {
+                let mut window = error.window(column, row);
+                for &winner in winners.iter().rev() {
+                    let gain = layer.amplitude(winner) / layer.scale();
+                    // Strong winners count for no more than a gain of 12.
+                    let (share, boost) = ((12.0 / gain.abs()).min(1.0), (gain.abs() / 5.0).sqrt());
+                    let unit = &mut self.units[book(level) * UNITS + winner.unit()];
+                    add_scaled(simd, &mut unit.pull, share * gain / layer.scale(), &window);
+                    unit.weight += 5.0 * share * gain.abs() * boost;
+                    unit.wins += 1.0;
+                    // Stronger winners learn to take over some of the weaker ones' work.
+                    let given_back = 0.4 * layer.amplitude(winner) / boost;
+                    add_scaled(simd, &mut window, given_back, &blocks[winner.unit()].0);
+                }
+            });
+        }
+    }
+}
+
+struct Network {
+    blocks: Vec<Window>,
+    /// Since the last restart of idle units.
+    wins: Vec<f32>,
+    counts: Vec<[f32; SYMBOLS]>,
+}
+
+/// A random wave under a bell, in one of 8 directions and 2 bands of frequency.
+fn first_block(class: usize, rng: &mut Rng) -> Window {
+    let mut between = |low: f32, high: f32| low + (high - low) * rng.uniform() as f32;
+    let (sin, cos) = (((class / 2) as f32 + between(-0.5, 0.5)) * PI / 8.0).sin_cos();
+    let frequency = [between(0.12, 0.28), between(0.28, 0.48)][class % 2];
+    let (centre_x, centre_y, phase) = (between(1.8, 5.2), between(1.8, 5.2), between(0.0, TAU));
+    let (width, length) = (between(0.8, 2.2), between(1.2, 3.0));
+    std::array::from_fn(|i| {
+        let (x, y) = ((i % 8) as f32 - centre_x, (i / 8) as f32 - centre_y);
+        let (across, along) = (x * cos + y * sin, y * cos - x * sin);
+        let bell = (-0.5 * ((across / width).powi(2) + (along / length).powi(2))).exp();
+        bell * (TAU * frequency * across + phase).cos()
+    })
+}
+
+impl Network {
+    fn new(rng: &mut Rng) -> Self {
+        Self {
+            blocks: (0..BOOKS * UNITS)
+                .map(|unit| first_block(unit % CLASSES, rng))
+                .collect(),
+            wins: vec![0.0; BOOKS * UNITS],
+            counts: vec![[0.0; SYMBOLS]; TABLES],
+        }
+    }
+
+    /// Brings the blocks back to length 1, and rounds everything as the format stores it.
+    fn tables(&mut self) -> Tables {
+        for block in &mut self.blocks {
+            let length = block.iter().map(|w| w * w).sum::<f32>().sqrt();
+            *block = block.map(|w| w / length);
+        }
+        let weight = |w: f32| (w * WEIGHT_SCALE).round().clamp(-127.0, 127.0) as i8;
+        let frequencies = |(table, counts): (usize, &[f32; SYMBOLS])| {
+            let prior =
+                |symbol: usize| f32::from(symbol < alphabet(table)) * 2.0 / (symbol + 2) as f32;
+            ans::frequencies(&std::array::from_fn(|symbol| {
+                counts[symbol] + prior(symbol)
+            }))
+        };
+        Tables {
+            weights: self
+                .blocks
+                .iter()
+                .map(|block| Weights(block.map(weight)))
+                .collect(),
+            frequencies: self.counts.iter().enumerate().map(frequencies).collect(),
+        }
+    }
+
+    fn learn(&mut self, lessons: &[Lesson], rate: f32, memory: f32) {
+        for (unit, (block, wins)) in self.blocks.iter_mut().zip(&mut self.wins).enumerate() {
+            let seen = || lessons.iter().map(|lesson| &lesson.units[unit]);
+            let step = rate / (200.0 + seen().map(|seen| seen.weight).sum::<f32>());
+            for seen in seen() {
+                *block = std::array::from_fn(|i| block[i] + step * seen.pull[i]);
+                *wins += seen.wins;
+            }
+        }
+        for (table, counts) in self.counts.iter_mut().enumerate() {
+            for (symbol, count) in counts.iter_mut().enumerate() {
+                *count =
+                    memory * *count + lessons.iter().map(|l| l.counts[table][symbol]).sum::<f32>();
+            }
+        }
+    }
+
+    fn restart_idle_units(&mut self, rng: &mut Rng) {
+        for (book, class) in (0..BOOKS * CLASSES).map(|i| (i / CLASSES, i % CLASSES)) {
+            let mut units: Vec<_> = (book * UNITS + class..(book + 1) * UNITS)
+                .step_by(CLASSES)
+                .collect();
+            units.sort_by(|&a, &b| self.wins[a].total_cmp(&self.wins[b]));
+            for (&idle, &busy) in units.iter().zip(units.iter().rev()).take(2) {
+                if 2.5 * (self.wins[idle] + 1.0) < self.wins[busy] {
+                    let block = self.blocks[busy];
+                    let nudge = block.map(|w| 0.08 * (w.abs() + 0.1) * rng.normal() as f32);
+                    self.blocks[idle] = std::array::from_fn(|i| block[i] + nudge[i]);
+                    self.blocks[busy] = std::array::from_fn(|i| block[i] - nudge[i]);
+                }
+            }
+        }
+        self.wins.fill(0.0);
+    }
+}
+
+/// The bytes of `tables.bin`, learnt from photos of at least 256×256 pixels.
+pub fn train_tables(
+    runner: &Runner,
+    photos: &[Photo],
+    rounds: usize,
+    seed: u64,
+) -> Result<Vec<u8>> {
+    if photos.is_empty()
+        || photos
+            .iter()
+            .any(|photo| photo.width.min(photo.height()) < CROP)
+    {
+        return Err(Error::invalid(
+            "training needs photos of at least 256×256 pixels",
+        ));
+    }
+    let mut rng = Rng::new(seed);
+    let mut network = Network::new(&mut rng);
+    for round in 0..rounds {
+        let (tables, progress) = (
+            EncoderTables::new(&network.tables()),
+            round as f32 / rounds as f32,
+        );
+        let seeds: Vec<_> = (0..CROPS_PER_ROUND).map(|_| rng.bits()).collect();
+        let lessons = runner.map(seeds.into_iter(), |seed| {
+            let rng = &mut Rng::new(seed);
+            let crop = photos[rng.below(photos.len())].crop(rng.uniform() < 0.3, rng);
+            let tune = [Tune::Psnr, Tune::Ssim][rng.below(2)];
+            let settings = Settings {
+                scale: 1.6 * 11f32.powf(rng.uniform() as f32),
+                tune,
+                effort: if progress < 0.4 { 3 } else { 6 },
+            };
+            let mut lesson = Lesson::new();
+            fit_tile(
+                runner,
+                &tables,
+                (&crop, (CROP, CROP)),
+                &settings,
+                |_, fit| {
+                    lesson.observe(runner, &tables, fit);
+                },
+            )?;
+            Ok(lesson)
+        })?;
+        let memory = 1.0 - 1.0 / (2.0 + round as f32 / 5.0);
+        network.learn(&lessons, 0.5 * (1.02 - progress), memory);
+        if round % 10 == 9 && progress < 0.7 {
+            network.restart_idle_units(&mut rng);
+        }
+    }
+    Ok(network.tables().to_bytes())
+}

@@ -1,0 +1,134 @@
+//! Whole files, at every SIMD level. The Python tests cover the options and the golden files.
+
+use super::*;
+use crate::error::Error;
+use crate::parallel::Runner;
+use crate::rng::Rng;
+use crate::simd::available_levels;
+
+/// Waves and edges with a little noise.
+fn picture(layout: Layout, rng: &mut Rng) -> Vec<u8> {
+    let row_len = layout.width * layout.pixel_bytes();
+    let sample = |i: usize| {
+        let (y, x, c) = (
+            i / row_len,
+            i % row_len / layout.pixel_bytes(),
+            i % layout.pixel_bytes(),
+        );
+        let wave = 50.0 * ((x * (c + 1) + 2 * y) as f64 / 9.0).sin();
+        let value = 90.0 + wave + 70.0 * f64::from((x + y / 2) % 40 < 13) + 3.0 * rng.normal();
+        if layout.bits == 1 {
+            u8::from(value > 110.0)
+        } else {
+            value as u8
+        }
+    };
+    (0..layout.height * row_len).map(sample).collect()
+}
+
+fn encoded(runner: &Runner, layout: Layout, pixels: &[u8], goal: Goal) -> Vec<u8> {
+    let options = Options {
+        goal,
+        effort: 3,
+        ..Options::default()
+    };
+    let image = Image::new(layout, pixels).unwrap();
+    encode(runner, &image, &options, &Metadata::default())
+        .unwrap()
+        .to_bytes()
+        .unwrap()
+}
+
+fn decoded(runner: &Runner, bytes: &[u8]) -> Vec<u8> {
+    let file = File::open(bytes, MAX_PIXELS).unwrap();
+    file.decode(runner, file.layout().area()).unwrap()
+}
+
+#[test]
+fn every_level_encodes_well_and_decodes_alike() {
+    let mut rng = Rng::new(1);
+    let sizes = [(1, 1), (2, 67), (17, 3), (33, 130), (70, 65), (131, 1030)];
+    for ((height, width), channels) in sizes.into_iter().zip([1, 4, 2, 1, 3, 3]) {
+        let layout = Layout {
+            height,
+            width,
+            channels,
+            bits: 8,
+        };
+        let pixels = picture(layout, &mut rng);
+        let runners: Vec<_> = (1..)
+            .zip(available_levels())
+            .map(|(n, (_, level))| Runner::new(n).with_level(level))
+            .collect();
+        for runner in &runners {
+            let bytes = encoded(runner, layout, &pixels, Goal::Quality(80.0));
+            let result = decoded(runner, &bytes);
+            let error: usize = pixels
+                .iter()
+                .zip(&result)
+                .map(|(a, b)| usize::from(a.abs_diff(*b)).pow(2))
+                .sum();
+            assert!(error < 60 * pixels.len(), "{layout:?}");
+            assert!(runners.iter().all(|other| decoded(other, &bytes) == result));
+        }
+    }
+}
+
+#[test]
+fn lossless_files_are_exact() {
+    let (mut rng, runner) = (Rng::new(2), Runner::new(1));
+    for case in 0..48 {
+        let (height, width) = (1 + rng.below(50), 1 + rng.below(50));
+        let layout = Layout {
+            height,
+            width,
+            channels: 1 + case % 4,
+            bits: [1, 8, 16][case % 3],
+        };
+        let pixels = picture(layout, &mut rng);
+        assert_eq!(
+            decoded(&runner, &encoded(&runner, layout, &pixels, Goal::Lossless)),
+            pixels
+        );
+    }
+}
+
+#[test]
+fn an_interrupt_stops_decoding() {
+    let layout = Layout {
+        height: 9,
+        width: 9,
+        channels: 1,
+        bits: 8,
+    };
+    let bytes = encoded(&Runner::new(1), layout, &[7; 81], Goal::Lossless);
+    let runner = Runner::new(1).with_interrupt(&|| true);
+    while runner.check().is_ok() {
+        std::thread::yield_now();
+    }
+    let outcome = File::open(&bytes, 81)
+        .unwrap()
+        .decode(&runner, layout.area());
+    assert_eq!(outcome, Err(Error::Interrupted));
+}
+
+#[test]
+fn training_is_repeatable_and_gives_tables_of_the_shipped_size() {
+    let pixels = picture(
+        Layout {
+            height: 256,
+            width: 256,
+            channels: 3,
+            bits: 8,
+        },
+        &mut Rng::new(3),
+    );
+    let photos = [Photo {
+        pixels: &pixels,
+        width: 256,
+    }];
+    let [one, two] =
+        [1, 2].map(|threads| train_tables(&Runner::new(threads), &photos, 1, 0).unwrap());
+    assert!(one == two);
+    assert_eq!(one.len(), include_bytes!("pyramid/tables.bin").len());
+}

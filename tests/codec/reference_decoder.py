@@ -1,0 +1,383 @@
+"""A slow second decoder that follows docs/koh-format.md, to show that the page is complete."""
+
+import io
+import zlib
+from collections import defaultdict
+from functools import cache
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+TABLES = (Path(__file__).parents[2] / "src/codec/pyramid/tables.bin").read_bytes()
+WEIGHTS = np.frombuffer(TABLES, "i1", 3 * 512 * 64).reshape(3, 512, 8, 8).astype(int)
+FREQUENCIES = np.frombuffer(TABLES, "<u2", offset=WEIGHTS.size).reshape(471, 16).tolist()
+BASE_STARTS = 0, 1, 2, 3, 4, 5, 6, 8, 10, 14, 18, 26, 34, 50, 82, 146
+BASE_BITS = 0, 1, 1, 1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 14
+BASE_LIMITS = 1, 2, 3, 4, 6, 8, 10, 13, 16, 20, 25, 31, 38, 47, 58
+RUN_STARTS = 0, 1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 320
+RUN_BITS = 0, 0, 0, 0, 1, 1, 2, 2, 4, 5, 8, 19
+GAINS = 54, 82, 118, 166, 233, 326, 457, 640, 900, 1300, 1950, 3000, 4800, 8000
+COUNT_STARTS = 0, 1, 2, 3, 5, 7, 11, 15, 19, 27, 35, 51, 67, 99, 131, 195
+
+
+class Fields(io.BytesIO):
+    def number(self):
+        byte = self.read(1)[0]
+        return byte if byte < 128 else byte - 128 + 128 * self.number()
+
+    def sized(self):
+        return self.read(self.number())
+
+    def check(self, covered):
+        assert self.read(4) == zlib.crc32(covered).to_bytes(4, "little")
+
+
+def decode(data):
+    """The samples, as integers of the shape (height, width, channels)."""
+    file = Fields(data)
+    assert file.read(5) == b"\x8bKOH\x01"
+    header = Fields(file.sized())
+    file.check(data[: file.tell()])
+    height, width, channels, bits, _, tall, wide, limit = (header.number() for _ in range(8))
+    table = header.sized()
+    for _ in range(2 * header.number()):
+        header.sized()
+    colours = 1 if channels < 3 else 3
+    image, lossy = np.zeros((height, width, channels), int), np.zeros((height, width), bool)
+    for index, (top, left) in enumerate(product(range(0, height, tall), range(0, width, wide))):
+        tile = Fields(file.read(header.number()))
+        file.check(index.to_bytes(4, "little") + tile.getvalue())
+        area = np.s_[top : top + tall, left : left + wide]
+        out, method = image[area], tile.read(1)[0]
+        if channels > colours:
+            out[..., colours:] = lossless(tile.sized(), *out.shape[:2], 1, bits)
+        lossy[area], shape = method == 1, (*out.shape[:2], colours)
+        if method == 0:
+            out[..., :colours] = lossless(tile.read(), *shape, bits)
+        elif method == 1:
+            out[..., :colours] = pyramid(tile, *shape)
+        else:
+            out[..., :colours] = blocks(tile.read(), Fields(table), *shape, bits)
+    assert not file.read()
+    if limit and bits == 8:
+        smooth(image[..., :colours].swapaxes(0, 1), lossy.T, wide, limit)
+        smooth(image[..., :colours], lossy, tall, limit)
+    return image
+
+
+def log2(value):
+    return int(value).bit_length() - 1
+
+
+def wrap(value):
+    return (value + 32768) % 65536 - 32768
+
+
+@cache
+def entries(table):
+    keyed = [
+        (128 * (2 * i + 1) // f, symbol, f + i)
+        for symbol, f in enumerate(FREQUENCIES[table])
+        for i in range(f)
+    ]
+    return sorted(keyed)
+
+
+class Stream:
+    def __init__(self, data):
+        self.states, self.rest = list(data[:3]), int.from_bytes(data[3:], "little")
+
+    def bits(self, count):
+        self.rest, value = divmod(self.rest, 1 << count)
+        return value
+
+    def symbol(self, lane, table):
+        _, symbol, x = entries(table)[self.states[lane]]
+        self.states[lane] = (x << 8 - log2(x)) - 256 + self.bits(8 - log2(x))
+        return symbol
+
+
+def pyramid(tile, height, width, colours):
+    if width < 32 and height > width:
+        return pyramid(tile, width, height, colours).swapaxes(0, 1)
+    streams = [*(tile.sized() for _ in range(colours - 1)), tile.read()]
+    planes = [plane(Stream(data), height, width, i > 0) for i, data in enumerate(streams)]
+    if colours == 3:
+        y, u, v = planes
+        planes = y + u - v, y + 2 * v, y - u - v
+    return np.clip((wrap(np.dstack(planes) + 8) >> 4) + 128, 0, 255)
+
+
+def plane(stream, height, width, chroma):
+    base, scale, step = stream.bits(2) + 2, stream.bits(16), stream.bits(12)
+    sizes = [(-(-height >> level), -(-width >> level)) for level in range(base + 1)]
+    samples = base_image(stream, sizes[base], 375 + 16 * (3 * chroma + min(base - 2, 2)), step)
+    for level in reversed(range(base)):
+        for length in sizes[level]:
+            samples = doubled(samples, length, chroma and level == 0).T
+        samples = with_winners(stream, samples, level, scale)
+    assert (stream.states, stream.rest) == ([0, 0, 0], 0)
+    return samples
+
+
+def base_image(stream, size, first_table, step):
+    samples, symbols = np.zeros(size, int), np.zeros(size, int)
+
+    def neighbors(values, y, x):
+        n, nw, ne = values[y - 1, np.clip([x, x - 1, x + 1], 0, size[1] - 1)] * (y > 0)
+        return (values[y, x - 1] if x else n), n, nw, ne
+
+    for i, (y, x) in enumerate(np.ndindex(size)):
+        w, n, nw, ne = neighbors(symbols, y, x)
+        context = sum(2 * w + 2 * n + nw + ne >= limit for limit in BASE_LIMITS)
+        symbols[y, x] = symbol = stream.symbol(i % 2, first_table + context)
+        r = stream.bits(BASE_BITS[symbol])
+        w, n, nw, ne = neighbors(samples, y, x)
+        prediction = (6 * w + 5 * n - 4 * nw + ne + 4) >> 3 if y else w
+        samples[y, x] = wrap(prediction + (-1) ** r * (BASE_STARTS[symbol] + r // 2) * step)
+    return samples
+
+
+def doubled(rows, length, short):
+    p = np.arange(length)
+    a, b, c, d = (
+        rows[np.clip(p // 2 + offset * (-1) ** p, 0, len(rows) - 1)] for offset in (-2, -1, 0, 1)
+    )
+    e = b - d if short else 2 * b - c - d + (wrap(d - a) >> 2)
+    return wrap(c + ((wrap(e) + 4) >> 3))
+
+
+def with_winners(stream, samples, level, scale):
+    book, steps = min(level, 2), 4 * -(-samples.shape[1] // 4)
+    padded, first = np.pad(samples, (2, 20)), 125 * book
+    t, sparsity, strength, gain, kind, lead_gain, lead_kind = -1, 64, 16, 0, 0, 0, 0
+    for _ in range(stream.bits(stream.bits(5))):
+        s, g = sum(sparsity >= limit for limit in (7, 12, 20, 32, 52)), strength >= 18
+        r = stream.symbol(0, first + 8 * s + 4 * g + min(gain, 3))
+        sparsity, strength = sparsity + 4 * r - sparsity // 4, strength + 4 * gain - strength // 4
+        gain = stream.symbol(1, first + g + (76 + 2 * min(lead_gain, 7) if r else 48 + 2 * gain))
+        kind = stream.symbol(2, first + (124 if r > 7 else 108 + lead_kind if r else 92 + kind))
+        if r:
+            lead_gain, lead_kind = gain, kind
+        unit, sign = 16 * stream.bits(5) + kind, (-1) ** stream.bits(1)
+        t += RUN_STARTS[r] + stream.bits(RUN_BITS[r])
+        column = t % steps // 4
+        y, x = 16 * (t // steps) + 4 * (3 - t % 4 if column % 2 else t % 4), 4 * column
+        m = sign * min((GAINS[gain] * scale + (32 << level)) >> (6 + level), 32767)
+        padded[y : y + 8, x : x + 8] += (WEIGHTS[book, unit] * m + 64) >> 7
+    return wrap(padded[2:-20, 2:-20])
+
+
+def smooth(image, lossy, side, limit):
+    for seam in range(side, len(image) - 7, side) if side >= 16 else ():
+        p, q = image[seam - 8 : seam][::-1], image[seam : seam + 8]
+        wide = q[0] - p[0] - ((5 * (p[0] - p[6] + q[6] - q[0]) + 32) >> 6)
+        bends = p[0] - 2 * p[3] + p[6], q[0] - 2 * q[3] + q[6]
+        wide *= np.abs([wide, *bends]).max(axis=0) <= limit
+        narrow = np.clip(((3 * (q[0] - p[0]) - (q[1] - p[1])) >> 1) - wide, -limit, limit)
+        for i in range(8):
+            change = (wide * (15 - 2 * i) + narrow * (8 * (i == 0) + 2 * (i == 1)) + 16) >> 5
+            change *= (lossy[seam - 1] & lossy[seam])[:, np.newaxis]
+            p[i], q[i] = np.clip(p[i] + change, 0, 255), np.clip(q[i] - change, 0, 255)
+
+
+class RangeCoder:
+    def __init__(self, data):
+        self.data, self.range = io.BytesIO(data), 2**64 - 1
+        self.code = self.take(8)
+        self.bit_models = defaultdict(lambda: (2**21, 0))
+        self.symbol_models = defaultdict(lambda: ([2048 * i + 2047 for i in range(16)], 0))
+
+    def take(self, count):
+        return int.from_bytes(self.data.read(count).ljust(count, b"\0"), "big")
+
+    def choose(self, start, size):
+        self.code, self.range = self.code - start, size
+        if size < 2**32:
+            self.code, self.range = (self.code << 32) % 2**64 + self.take(4), size << 32
+
+    def raw(self, count):
+        unit = self.range >> count
+        value = min(self.code // unit, 2**count - 1)
+        self.choose(unit * value, unit)
+        return value
+
+    def learn(self, context, bit):
+        p, n = self.bit_models[context]
+        p += ((bit * (2**22 - 1) - p) * (2**17 // (2 * n + 3))) >> 16
+        self.bit_models[context] = p, min(n + 1, 255)
+
+    def bit(self, context):
+        split = (self.range >> 22) * max(self.bit_models[context][0], 1)
+        bit = int(self.code < split)
+        self.choose(*((0, split) if bit else (split, self.range - split)))
+        self.learn(context, bit)
+        return bit
+
+    def symbol(self, context):
+        (ends, n), unit = self.symbol_models[context], self.range >> 15
+        s = min(sum(end <= self.code // unit for end in ends), 15)
+        start = ends[s - 1] if s else 0
+        self.choose(unit * start, unit * (ends[s] - start))
+        goals = [i + (1 if i < s else 32752) for i in range(16)]
+        ends = [end + ((goal - end) >> log2(n + 4)) for end, goal in zip(ends, goals, strict=True)]
+        self.symbol_models[context] = ends, min(n + 1, 251)
+        return s
+
+    def count(self, context):
+        s = self.symbol(context)
+        if s == 15:
+            b = self.symbol(("large", context)) + 6
+            return 131 + 2**b + self.raw(b)
+        start = COUNT_STARTS[s]
+        return s if s < 3 else start + self.raw(log2(COUNT_STARTS[s + 1] - start))
+
+
+def lossless(data, height, width, channels, bits):
+    coder = RangeCoder(data)
+    kind = coder.raw(2)
+    if kind < 2:
+        colours = np.array([[coder.raw(bits) for _ in range(channels)] for _ in range(kind + 1)])
+        return colours[
+            two_colours(coder, height, width) if kind else np.zeros((height, width), int)
+        ]
+    values = range(2**bits)
+    if coder.raw(1):
+        gaps = np.array([coder.count("gap") for _ in range(coder.raw(bits) + 1)])
+        values = np.minimum(np.cumsum(gaps + 1) - 1, 2**bits - 1)
+    v = Predicted(coder, channels, len(values) - 1, kind == 3).read(height, width)
+    if channels == 3:
+        g, r = v[..., 0], v[..., 1] + v[..., 0]
+        v = np.dstack([r, g, v[..., 2] + ((r + g) >> 1)])
+    return np.array(values)[np.clip(v, 0, len(values) - 1)]
+
+
+def two_colours(coder, height, width):
+    bits = np.zeros((height + 3, width + 8), int)
+    for y in range(3, height + 3):
+        plain = False
+        for start in range(4, width + 4, 16):
+            end, c = min(start + 16, width + 4), bits[y, start - 1]
+            plain = (bits[y - 2 : y, start - 2 : end + 2] == c).all() and coder.bit((c, plain))
+            bits[y, start:end] = c
+            for x in () if plain else range(start, end):
+                up3, up2, up1, row = (line[x - 4 : x + 4] for line in bits[y - 3 : y + 1])
+                context = (*up3[3:6], *up2[2:7], *up1[1:8], *row[:4])
+                parent = (*up2[3:6], *up1[2:7], *row[2:4])
+                if coder.bit_models[context][1] == 0:
+                    coder.bit_models[context] = coder.bit_models[parent][0], 2
+                young = coder.bit_models[context][1] < 16
+                bits[y, x] = bit = coder.bit(context)
+                if young:
+                    coder.learn(parent, bit)
+    return bits[3:, 4:-4]
+
+
+class Predicted:
+    def __init__(self, coder, channels, largest, guessing):
+        self.coder, self.largest, self.guessing = coder, largest, guessing
+        self.zero = (0,) * channels
+        self.misses, self.memory = defaultdict(int), defaultdict(lambda: (self.zero, 0, 0))
+
+    def read(self, height, width):
+        rows, plain = [[self.zero] * (width + 4) for _ in range(height + 2)], False
+        for y in range(height):
+            higher, above, row = rows[y : y + 3]
+            row[:2] = above[:2] = [above[2]] * 2
+            above[-2:] = [above[-3]] * 2
+            for start in range(2, width + 2, 16):
+                end = min(start + 16, width + 2)
+                may_be_plain = self.guessing and set(above[start : end + 1]) == {row[start - 1]}
+                plain = may_be_plain and self.coder.bit(("span", plain))
+                for x in range(start, end):
+                    near = row[x - 1], above[x], above[x - 1], above[x + 1]
+                    far = row[x - 2], higher[x], above[x + 2], higher[x + 1]
+                    if plain:
+                        row[x] = row[x - 1]
+                    else:
+                        row[x] = (
+                            self.guess(y, x, near, far) if self.guessing else self.pixel(y, x, near)
+                        )
+        return np.array(rows)[2:, 2:-2]
+
+    def guess(self, y, x, neighbors, further):
+        w, n, nw, ne = neighbors
+        near_hash = mixed(1, n, w)
+        hashes = (mixed(near_hash, nw, ne, *further), 16), (near_hash, 12)
+        keys = [((bits, hash_ >> 64 - bits), hash_ >> 32 & 0xFFFF) for hash_, bits in hashes]
+        recalled = []
+        for place, check in keys:
+            pixel, stored, trust = self.memory[place]
+            recalled += (pixel, trust) if stored == check and trust else (n if w == nw else w, 0)
+        far, far_trust, near, near_trust = recalled
+        likeness = far == near, far == w, far == n, w == n, w == nw, n == nw, n == ne
+        guesses = far, near, w, n
+        for i, pixel in enumerate(guesses):
+            if pixel not in guesses[:i] and self.coder.bit((i, far_trust, near_trust, likeness)):
+                break
+        else:
+            pixel = self.pixel(y, x, neighbors)
+        for place, check in keys:
+            old = self.memory[place]
+            self.memory[place] = (
+                pixel,
+                check,
+                min(old[2] + 1, 3) if old[:2] == (pixel, check) else 1,
+            )
+        return pixel
+
+    def pixel(self, y, x, neighbors):
+        values, misses = [], self.misses
+        for c, (w, n, nw, ne) in enumerate(zip(*neighbors, strict=True)):
+            a = abs(w - nw) + abs(n - nw) + abs(n - ne)
+            a += misses[y - 1, x, c] + misses[y - 1, x + 1, c] + 2 * misses[y, x - 1, c]
+            k = log2(max(a, 2)) - 1
+            first_hint = 1 + (ne > n) - (ne < n) + 3 * (w > n)
+            hint = min(log2(2 * misses[y, x, c - 1] + 1), 5) if c else first_hint
+            z = self.coder.count((c, hint, min(2 * k + (a >> k), 19)))
+            misses[y, x, c] = (z + 1) // 2
+            value = sorted([w, n, w + n - nw])[1] + (-1) ** z * misses[y, x, c]
+            values.append(max(-self.largest, min(value, self.largest)))
+        return tuple(values)
+
+
+def mixed(hash_, *pixels):
+    for pixel in pixels:
+        word = sum(value << 20 * i for i, value in enumerate(reversed(pixel)))
+        hash_ = ((hash_ << 23 | hash_ >> 41) + word) * 0x9E3779B97F4A7C15 % 2**64
+    return hash_
+
+
+def unpacked(data, count, bits):
+    number = int.from_bytes(data, "little")
+    return np.array([number >> bits * i & (1 << bits) - 1 for i in range(count)])
+
+
+def blocks(data, table, height, width, colours, bits):
+    side, units = table.number(), table.number()
+    outputs = unpacked(table.read(), units * side * side * colours, bits)
+    rows, columns, b = -(-height // side), -(-width // side), (units - 1).bit_length()
+    if data[0] == 0:
+        winners = unpacked(data[1:], rows * columns, b)
+    else:
+        winners = coded_winners(RangeCoder(data[1:]), rows * columns, columns, b)
+    squares = outputs.reshape(units, side, side, colours)[winners.reshape(rows, columns)]
+    return squares.swapaxes(1, 2).reshape(rows * side, -1, colours)[:height, :width]
+
+
+def coded_winners(coder, count, columns, b):
+    winners, low = defaultdict(int), b - (2 if b > 6 else min(b, 3))
+    for i in range(count):
+        n = winners[i - columns]
+        w, nw = (winners[i - 1], winners[i - columns - 1]) if i % columns else (n, n)
+        ne = winners[i - columns + 1] if (i + 1) % columns else n
+        shade, likeness = (w >> low, n >> low), (w == nw, n == nw, n == ne)
+        if coder.bit(("W", shade, likeness)):
+            winners[i] = w
+        elif n != w and coder.bit(("N", shade, likeness)):
+            winners[i] = n
+        else:
+            for place in range(b):
+                winners[i] = 2 * winners[i] + coder.bit((shade, place, winners[i]))
+    return np.array([winners[i] for i in range(count)])
