@@ -129,7 +129,7 @@ impl Scratch {
             let outputs = mean[to.clone()].iter_mut().zip(&mut gaussian[to]);
             for ((least, most), (mean, gaussian)) in extremes.zip(outputs) {
                 let (least, most) = (least * per_unit, most * per_unit);
-                let found = least <= most;
+                let found = (least * most).is_finite();
                 *mean = if found { 0.5 * (least + most) } else { *mean };
                 *gaussian = if found { least * most } else { *gaussian };
             }

@@ -3,6 +3,7 @@ import struct
 
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image, TiffImagePlugin
@@ -79,6 +80,26 @@ def test_pictures_are_read_exactly(tmp_path, name, dtype):
     np.testing.assert_array_equal(kr.RangeImage.read(tmp_path / name, fx=1).values, LEVELS)
 
 
+@pytest.mark.parametrize("compression", [None, "zlib", "lzw"])
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("dtype", ["i2", "u4", "i4", "f4", "f8"])
+def test_tiff_is_read_exactly_in_every_layout(tmp_path, dtype, order, compression):
+    heights = (LEVELS.astype(int) - 5).astype(dtype)
+    tifffile.imwrite(tmp_path / "a.tif", heights, byteorder=order, compression=compression)
+    np.testing.assert_array_equal(kr.RangeImage.read(tmp_path / "a.tif", spacing=1).values, heights)
+
+
+def test_tiff_may_hold_points_or_reduced_copies(tmp_path):
+    tifffile.imwrite(
+        tmp_path / "a.tif", np.moveaxis(POINTS, 2, 0), photometric="rgb", planarconfig="separate"
+    )
+    np.testing.assert_array_equal(kr.RangeImage.read(tmp_path / "a.tif").points, POINTS)
+    with tifffile.TiffWriter(tmp_path / "b.tif") as file:
+        file.write(np.ones((64, 64), "f4"), metadata=None)
+        file.write(np.ones((32, 32), "f4"), metadata=None, subfiletype=1)
+    assert kr.RangeImage.read(tmp_path / "b.tif", fx=1).shape == (64, 64)
+
+
 def test_a_geotiff_no_data_value_is_a_hole(tmp_path):
     tags = TiffImagePlugin.ImageFileDirectory_v2()
     tags[42113] = "-3.4028235e+38"
@@ -89,10 +110,11 @@ def test_a_geotiff_no_data_value_is_a_hole(tmp_path):
 
 
 @pytest.mark.parametrize("mode", ["RGB", "RGBA", "P"])
-def test_a_colorized_preview_is_refused(tmp_path, mode):
-    Image.new(mode, (4, 4)).save(tmp_path / "a.png")
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_a_colorized_preview_is_refused(tmp_path, name, mode):
+    Image.new(mode, (4, 4)).save(tmp_path / name)
     with pytest.raises(ValueError, match="colorized preview"):
-        kr.RangeImage.read(tmp_path / "a.png", fx=1)
+        kr.RangeImage.read(tmp_path / name, fx=1)
 
 
 def test_a_stack_of_frames_is_refused(tmp_path):

@@ -40,6 +40,13 @@ def is_in_range(image):
         return False
 
 
+def test_repeated_points_give_finite_curvature():
+    points = np.random.default_rng(0).choice([0, 1e-40, 2, 2], (40, 40, 3))
+    f = kr.surface_features(kr.RangeImage.from_points(points), "normals")
+    assert f.valid.any()
+    assert np.isfinite(f.gaussian_curvature[f.valid]).all()
+
+
 def test_a_unit_beyond_float32_is_refused():
     with pytest.raises(ValueError, match="use a unit"):
         kr.surface_features(kr.RangeImage.from_depth(np.full((9, 9), 1e-20), fx=50))

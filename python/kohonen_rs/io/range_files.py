@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_SUBFILE_TYPE = 254
-_GDAL_NODATA = 42113
+_PREVIEW = (
+    "this is a color picture; a colorized preview has lost its depths, so export the sensor's own "
+    "values as 16-bit gray PNG, TIFF or .npy"
+)
+_TIFF_RATIO = 10_000  # more than a TIFF's compression reaches
 _POINTS_PER_BYTE = 100  # more than a PCD's compression reaches
 _MAPPED_FROM = 1 << 28  # bytes; a smaller .npy file is loaded
 
@@ -23,7 +26,10 @@ def read_range_file(path: str | os.PathLike[str]) -> NDArray[Any]:
         raise ValueError(f"{path}: a range file must end in {', '.join(_READERS)}")
     path.open("rb").close()  # a missing or forbidden file is not a damaged one
     try:
-        return reader(path)
+        values = reader(path)
+        if values.dtype.kind not in "fiu":
+            raise _Unsuitable(f"it holds {values.dtype}, where real numbers are needed")
+        return values
     except _Unsuitable as error:
         raise ValueError(f"{path}: {error}") from None
     except MemoryError:
@@ -37,40 +43,38 @@ class _Unsuitable(Exception):
     """The file is sound, but holds no range image."""
 
 
-def _picture(path: Path) -> NDArray[Any]:
+def _png(path: Path) -> NDArray[Any]:
     from PIL import Image
 
-    with Image.open(path, formats=["PNG", "TIFF"]) as picture:
-        picture.verify()  # a PNG's checksums
-    with Image.open(path, formats=["PNG", "TIFF"]) as picture:
-        if picture.mode not in ("L", "F") and not picture.mode.startswith("I"):
-            raise _Unsuitable(
-                f"this is a picture in mode {picture.mode}; a colorized preview has lost its "
-                "depths, so export the sensor's own values as 16-bit gray PNG, TIFF or .npy"
-            )
-        if (frames := _frames(picture)) > 1:
+    with Image.open(path, formats=["PNG"]) as picture:
+        picture.verify()  # the checksums
+    with Image.open(path, formats=["PNG"]) as picture:
+        if picture.mode not in ("L", "I;16", "I"):
+            raise _Unsuitable(_PREVIEW)
+        return np.asarray(picture)
+
+
+def _tiff(path: Path) -> NDArray[Any]:
+    """Pillow cannot read float64, and misreads compressed big-endian files."""
+    import tifffile
+
+    with tifffile.TiffFile(path) as file:
+        stack, page = file.series[0], file.series[0].keyframe
+        frames = sum(len(series) for series in file.series if not series.keyframe.is_mask)
+        if frames > 1:
             raise _Unsuitable(f"it holds {frames} frames; save each in a file of its own")
-        values = np.asarray(picture)
-        no_data = getattr(picture, "tag_v2", {}).get(_GDAL_NODATA)
-    if no_data is None:
-        return values
-    return np.ma.masked_where(values == float(no_data), values)
-
-
-def _frames(picture: Any) -> int:
-    """The number of frames, not counting a TIFF's reduced copies and masks."""
-    count = 1
-    for index in range(1, getattr(picture, "n_frames", 1)):
-        picture.seek(index)
-        count += not getattr(picture, "tag_v2", {}).get(_SUBFILE_TYPE, 0) & 0b101
-    picture.seek(0)
-    return count
+        colored = page.samplesperpixel > 1 and stack.dtype.kind != "f"
+        if colored or page.photometric == tifffile.PHOTOMETRIC.PALETTE:
+            raise _Unsuitable(_PREVIEW)
+        if stack.nbytes > _TIFF_RATIO * file.filehandle.size + _MAPPED_FROM:
+            raise ValueError(f"it is too short for its shape {stack.shape}")
+        values = np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()
+        no_data = page.tags.valueof("GDAL_NODATA")
+    return values if no_data is None else np.ma.masked_where(values == float(no_data), values)
 
 
 def _array(path: Path) -> NDArray[Any]:
     values = np.lib.format.open_memmap(path, mode="r")
-    if values.dtype.kind not in "fiu":
-        raise _Unsuitable(f"it holds {values.dtype}, where real numbers are needed")
     return values if values.nbytes >= _MAPPED_FROM else np.array(values)
 
 
@@ -104,4 +108,4 @@ def _cloud(path: Path) -> NDArray[Any]:
     return points.reshape(header.height, header.width, 3)
 
 
-_READERS = {".png": _picture, ".tif": _picture, ".tiff": _picture, ".npy": _array, ".pcd": _cloud}
+_READERS = {".png": _png, ".tif": _tiff, ".tiff": _tiff, ".npy": _array, ".pcd": _cloud}
