@@ -21,6 +21,8 @@ pub struct Block {
     pub spread: f64,
     /// The variance of their sums over 4×4 cells, over what independent residuals would give.
     pub correlation: f64,
+    /// The height of a clean step in the block, in footprints, or 0.
+    pub step: f64,
 }
 
 type Rows<S> = [f32x16<S>; BLOCK];
@@ -97,10 +99,11 @@ impl<'a> Sampler<'a> {
                 );
             }
         }
-        if has_jump(keys, LARGEST_ROUNDING * self.scale.footprint_at(first)) {
+        let ([bend, step], footprint) = (lone_bend(keys), self.scale.footprint_at(first));
+        if bend > LARGEST_ROUNDING * footprint {
             return None;
         }
-        fit_plane([x, y, keys], first)
+        fit_plane([x, y, keys], first, step / footprint)
     }
 }
 
@@ -111,7 +114,7 @@ fn component<S: Simd>(point: [f32x16<S>; 3], [x, y, z]: [f64; 3]) -> f32x16<S> {
 
 /// Fits the keys, of which `first` is one, as a linear function of x and y.
 #[inline(always)]
-fn fit_plane<S: Simd>([x, y, keys]: [&Rows<S>; 3], first: f32) -> Option<Block> {
+fn fit_plane<S: Simd>([x, y, keys]: [&Rows<S>; 3], first: f32, step: f32) -> Option<Block> {
     let zero = f32x16::splat(keys[0].simd, 0.0);
     let mut sums = [zero; 4];
     for j in 0..BLOCK {
@@ -183,34 +186,39 @@ fn fit_plane<S: Simd>([x, y, keys]: [&Rows<S>; 3], first: f32) -> Option<Block> 
     (count >= 8.0 && variance.is_finite()).then(|| Block {
         key: f64::from(first + means[2]),
         spread: variance.sqrt(),
+        step: step.into(),
         correlation: f64::from(between) / (independent + f64::MIN_POSITIVE),
     })
 }
 
-/// Whether some second difference exceeds `limit`, while half are far smaller than noise would
-/// leave them.
+/// If half of the second differences are far smaller than noise would leave them: the largest, and
+/// the height of the step, which unlike a crease bends both ways. Else zeros.
 #[inline(always)]
-fn has_jump<S: Simd>(rows: &Rows<S>, limit: f32) -> bool {
+fn lone_bend<S: Simd>(rows: &Rows<S>) -> [f32; 2] {
     let nan = f32x16::splat(rows[0].simd, f32::NAN);
-    let (mut bends, mut largest) = ([[nan; 2]; BLOCK], f32x16::splat(nan.simd, 0.0));
+    let mut bends = [[nan; 2]; BLOCK];
+    let [mut up, mut down] = [f32x16::splat(nan.simd, 0.0); 2];
     for (j, (&row, bends)) in rows.iter().zip(&mut bends).enumerate() {
-        let across =
+        let beside =
             row.shift_elements_left::<1>(f32::NAN) + row.shift_elements_right::<1>(f32::NAN);
-        let down = if (1..BLOCK - 1).contains(&j) {
+        let over = if (1..BLOCK - 1).contains(&j) {
             rows[j - 1] + rows[j + 1]
         } else {
             nan
         };
-        *bends = [(across - row - row).abs(), (down - row - row).abs()];
-        largest = largest.max_precise(bends[0]).max_precise(bends[1]);
+        *bends = [beside - row - row, over - row - row];
+        up = up.max_precise(bends[0].max_precise(bends[1]));
+        down = down.min_precise(bends[0].min_precise(bends[1]));
     }
-    let (largest, mut balance) = (largest.reduce_max(), 0);
-    if largest <= limit {
-        return false;
-    }
+    let (up, down) = (up.reduce_max(), -down.reduce_min());
+    let (small, mut balance) = (0.08 * up.max(down), 0);
     for bend in bends.as_flattened() {
-        balance += bend.simd_lt(0.08 * largest).to_bitmask().count_ones() as i32;
-        balance -= bend.simd_ge(0.08 * largest).to_bitmask().count_ones() as i32;
+        balance += bend.abs().simd_lt(small).to_bitmask().count_ones() as i32;
+        balance -= bend.abs().simd_ge(small).to_bitmask().count_ones() as i32;
     }
-    balance >= 0
+    if balance >= 0 {
+        [up.max(down), up.min(down)]
+    } else {
+        [0.0; 2]
+    }
 }

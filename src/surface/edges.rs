@@ -64,6 +64,9 @@ impl Maps<'_> {
         };
         let scatter = [0, 1, 2].map(|axis| self.scatter(|at| self.normals[at][axis], growth));
         let scatter = scatter.iter().map(|s| s * s).sum::<f32>().sqrt();
+        // What the noise model gives the slope of a plane through the window.
+        let gain = ((12.0 * self.sensor.correlation).sqrt() / self.side().powi(2)) as f32;
+        let scatter = scatter.max(gain * self.noise.sigma);
         let least = |at| LEAST_CREASE.max(2.5 * scatter * growth(at));
         self.mark_steps(Edge::Crease, self.normals, least, edges, runner)?;
 

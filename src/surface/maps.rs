@@ -1,8 +1,8 @@
 //! Maps derived from the features, and Besl and Jain's eight surface types.
 //!
 //! Whether a curvature or a turn of the normal counts as zero depends on the sensor, the window and
-//! the estimator. So the features' own scatter is measured, and the noise model says only how it
-//! changes with distance.
+//! the estimator. So the features' own scatter is measured. The noise model gives a floor for it,
+//! and says how it changes with distance.
 
 use super::features::{FeatureSlices, radius};
 use super::image::RangeImage;
@@ -57,6 +57,7 @@ pub(super) const JOB: usize = 1 << 15;
 /// The features of one image, ready for deriving maps.
 pub struct Maps<'a> {
     pub(super) image: RangeImage<'a>,
+    pub(super) sensor: Noise,
     pub(super) noise: KeyNoise,
     pub(super) radius: usize,
     pub(super) keys: Vec<f32>,
@@ -86,6 +87,7 @@ impl<'a> Maps<'a> {
         })?;
         Ok(Self {
             image,
+            sensor: *noise,
             noise: KeyNoise::new(noise, &reader),
             radius: radius(window)?,
             keys,
@@ -111,9 +113,18 @@ impl<'a> Maps<'a> {
     /// of more than fifty images.
     pub(super) fn curvature_tolerance(&self) -> impl Fn(usize) -> f32 + Sync {
         let growth = |at: usize| self.noise.growth_at(self.keys[at]);
-        let scatter = self.scatter(|at| self.mean[at], growth);
+        // The operators' own gain is a floor, for terraces leave most windows without scatter.
+        let gain = 19.0 / self.side().powi(3) / self.sensor.footprint.powi(2);
+        let scatter = self
+            .scatter(|at| self.mean[at], growth)
+            .max((gain * self.sensor.sigma) as f32);
         let pixels = 50.0 * self.image.width.max(self.image.height) as f32;
         move |at| 5.0 * scatter * growth(at) + 1.0 / (pixels * self.footprint(at))
+    }
+
+    /// The side of the window.
+    pub(super) fn side(&self) -> f64 {
+        (2 * self.radius + 1) as f64
     }
 
     /// The distance between neighbouring rays at a pixel, in the image's unit.

@@ -18,6 +18,8 @@ const SAMPLES: usize = 192;
 const ENOUGH: usize = 32;
 /// A block measures a correlation of 16 at most, and one above this only in part.
 const SATURATED: f64 = 9.0;
+/// In footprints.
+const HIGHEST_TERRACE: f64 = 2.5;
 
 /// The noise of one frame, in its own length unit.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -126,17 +128,40 @@ impl Noise {
         let calm = blocks.iter().zip(&spreads).filter(|(_, s)| **s <= smooth);
         let correlation = quantile(calm.map(|(block, _)| block.correlation), 0.5);
         let correlation = correlation.filter(|_| side == BLOCK).unwrap_or(1.0);
-        Ok(Self {
-            sigma: sigma
-                * if perspective {
-                    self.reference / typical_key
-                } else {
-                    reader.chart.unit
-                },
+        let per_key = if perspective {
+            self.reference / typical_key
+        } else {
+            reader.chart.unit
+        };
+        let noise = Self {
+            sigma: sigma * per_key,
             exponent: if perspective { 2.0 - power } else { 0.0 },
             correlation: correlation.clamp(1.0, 16.0) * (stride * stride) as f64,
             ..self
-        })
+        };
+        Ok(noise.with_terraces(image, &blocks))
+    }
+
+    /// Rounding turns a gentle slope into terraces, on which most blocks show no noise at all.
+    /// They are told from real steps by being small and all alike, and in a height map by being 1.
+    fn with_terraces(self, image: RangeImage, blocks: &[Block]) -> Self {
+        let steps = blocks.iter().map(|block| block.step);
+        let step = match image.projection {
+            Projection::Heights { scale, .. } => 1.0 / (scale * self.footprint),
+            _ => quantile(steps.clone().filter(|&step| step > 0.2), 0.5).unwrap_or(0.0),
+        };
+        let alike = steps
+            .filter(|other| (other - step).abs() < 0.15 * step)
+            .count();
+        let sigma = step * self.footprint / 12f64.sqrt();
+        match step < HIGHEST_TERRACE && alike > 1 + blocks.len() / 25 && self.sigma < 0.7 * sigma {
+            true => Self {
+                sigma,
+                correlation: SATURATED - 1.0,
+                ..self
+            },
+            false => self,
+        }
     }
 }
 
@@ -222,7 +247,7 @@ const ONE: f32 = 1f32.to_bits() as f32;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct KeyNoise {
     /// The standard deviation at the typical key.
-    sigma: f32,
+    pub sigma: f32,
     /// The reciprocal of the typical key.
     per_key: f32,
     /// σ grows with this power of the key.

@@ -110,6 +110,15 @@ def test_rolling_ground_is_one_surface():
     assert kr.segment(image).n_regions == 1
 
 
+@pytest.mark.parametrize("slope", [0.01, 0.04, 0.1])
+def test_the_terraces_of_rounding_are_not_steps(slope):
+    rise = slope * (0.9 * X + 0.4 * Y)
+    wall = kr.RangeImage.from_depth(np.rint(500 + rise) / 1000, fx=525)
+    field = kr.RangeImage.from_heights(np.rint(rise).astype(np.int16), spacing=30)
+    assert kr.segment(wall, "planes").n_regions == kr.segment(field, "planes").n_regions == 1
+    assert not kr.surface_features(wall).edges().any()
+
+
 def test_coplanar_pieces_join_only_on_request():
     z = np.where(abs(X - 100) < 15, 1.0, 2.0)
     z[80:, 130:] = 1.9
