@@ -26,12 +26,13 @@ _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 70rem; margin: 2rem auto;
        padding: 0 1rem; overflow-wrap: break-word }
 h2 { margin-top: 2rem; border-bottom: 1px solid #ddd }
-.plots { display: grid; gap: 1.2rem; grid-template-columns: repeat(auto-fill, minmax(19rem, 1fr)) }
+.plots { display: grid; gap: 1.2rem; grid-template-columns: repeat(auto-fill, minmax(16rem, 1fr)) }
 .small { grid-template-columns: repeat(auto-fill, minmax(12rem, 1fr)) }
-figure { margin: 0 } img { width: 100% } figcaption span, small { color: #666 }
+figure { margin: 0 } img { width: 100% } small { color: #666 }
+figcaption span { display: block; color: #666 }
 .scroll { overflow-x: auto } table { border-collapse: collapse }
 th, td { padding: .25rem .8rem; border-bottom: 1px solid #e5e5e5; text-align: right }
-th:first-child, .text td { text-align: left } td { font-variant-numeric: tabular-nums }
+th:first-child, .text td, .text th { text-align: left } td { font-variant-numeric: tabular-nums }
 i { display: inline-block; width: .8em; height: .8em; margin-right: .4em }
 """
 

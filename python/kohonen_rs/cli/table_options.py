@@ -1,5 +1,6 @@
 """What `train` and `predict` share: the options for reading a table, and their messages."""
 
+import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -87,10 +88,18 @@ def row_progress(task: str, total: int | None, quiet: bool) -> Iterator[Callable
 def importing(module: str) -> Iterator[None]:
     """Import a module on another thread: scikit-learn takes as long as parsing a million rows."""
     interval = sys.getswitchinterval()
+    gc.disable()  # Modules make no garbage, yet searching them for it takes a fifth of the time.
+    import_module("kohonen_rs.io.tables")  # first, so that the threads share no unfinished module
     sys.setswitchinterval(5e-5)  # The reader needs the interpreter often, but only briefly.
     try:
         with ThreadPoolExecutor(1) as pool:
-            pool.submit(import_module, module)
+            pool.submit(import_module, "pandas")  # pyarrow waits for it at the first missing value.
+            pool.submit(import_module, module).add_done_callback(_collect_only_new_garbage)
             yield
     finally:
         sys.setswitchinterval(interval)
+
+
+def _collect_only_new_garbage(_: object) -> None:
+    gc.freeze()
+    gc.enable()

@@ -68,9 +68,6 @@ def train(
     TABLE is a CSV, TSV, .xlsx, Parquet, .npy or SOM_PAK .dat file of any length. Its numeric
     columns are used, and its layout is recognized; the last options are for when that fails.
     """
-    from kohonen_rs.io.tables import Options, open_table
-    from kohonen_rs.io.tables.features import gather_features
-
     targets = [path for path in (output, report, rows) if path is not None]
     if len({path.resolve() for path in targets}) < len(targets):
         raise ValueError("--output, --report and --rows must be different files")
@@ -79,6 +76,9 @@ def train(
     with ExitStack() as outputs:
         drafts = {path: outputs.enter_context(atomic_path(path, [table])) for path in targets}
         with importing("kohonen_rs.estimators.som"):
+            from kohonen_rs.io.tables import Options, open_table
+            from kohonen_rs.io.tables.features import gather_features
+
             source = open_table(table, Options(**reading))
             with row_progress("reading", source.expected_rows, quiet) as advance:
                 features = gather_features(source, columns, exclude, label, advance)

@@ -1,17 +1,16 @@
-"""Choosing the columns to learn from, and gathering them in a temporary file."""
+"""Choosing the columns to learn from, and gathering them in bounded memory."""
 
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from tempfile import TemporaryFile
-from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kohonen_rs.io.tables.numbers import Array, Numbers, as_text
 from kohonen_rs.io.tables.source import Batch, Source, counted, listing
+from kohonen_rs.io.tables.spool import Spool, spool
 
 MAX_LABELS = 100_000
 _SURELY_TEXT = 50
@@ -24,7 +23,7 @@ class Features:
     """The rows that have a value, in the columns that were chosen."""
 
     values: NDArray[np.float64]
-    """Memory-mapped, (rows, features)."""
+    """(rows, features), memory-mapped if it is large."""
     names: list[str]
     missing: NDArray[np.intp]
     """For each feature, the rows of `values` that lack it."""
@@ -34,7 +33,7 @@ class Features:
     first_unusable: list[int]
     label: str | None
     label_codes: NDArray[np.int32] | None
-    """Memory-mapped, (rows,): positions in `label_names`, or −1."""
+    """(rows,): positions in `label_names`, or −1."""
     label_names: list[str]
 
     def describe(self) -> list[str]:
@@ -77,20 +76,20 @@ def gather_features(
         for position in chosen or range(len(source.names))
         if position not in left_out
     ]
-    with TemporaryFile() as values, TemporaryFile() as codes:
-        used = None
-        while True:  # twice only if a column shows its kind late in a large file
-            spool = _Spool(source, labeled, values, codes)
-            used = spool.fill(tallies, used, advance)
-            if used == (numeric := [tally for tally in tallies if tally.objection() is None]):
-                break
-            used = numeric
-        left_out |= {t.position: why for t in tallies if (why := t.objection(final=True))}
-        reasons = {source.names[position]: left_out[position] for position in sorted(left_out)}
-        if not used:
-            found = listing([f"{name!r} ({why})" for name, why in reasons.items()], 5)
-            raise source.error(f"it has no numeric column to use: {found}")
-        return spool.features(used, reasons)
+    used, rows = None, source.expected_rows or 0
+    while True:  # twice only if a column shows its kind late in a large file
+        with spool(np.float64, rows * len(tallies)) as values, spool(np.int32, rows) as codes:
+            reading = _Reading(source, labeled, values, codes)
+            used = reading.fill(tallies, used, advance)
+            if used != (numeric := [tally for tally in tallies if tally.objection() is None]):
+                used = numeric
+                continue
+            left_out |= {t.position: why for t in tallies if (why := t.objection(final=True))}
+            reasons = {source.names[position]: left_out[position] for position in sorted(left_out)}
+            if not used:
+                found = listing([f"{name!r} ({why})" for name, why in reasons.items()], 5)
+                raise source.error(f"it has no numeric column to use: {found}")
+            return reading.features(used, reasons)
 
 
 def stray_error(source: Source, batch: Batch, position: int, numbers: Numbers) -> ValueError:
@@ -161,17 +160,12 @@ class _Tally:
         return None if self.numbers else "no values"
 
 
-class _Spool:
-    """One pass over a table, which writes its usable rows to temporary files."""
+class _Reading:
+    """One pass over a table, which keeps its usable rows."""
 
-    def __init__(
-        self, source: Source, label: int | None, values: IO[bytes], codes: IO[bytes]
-    ) -> None:
+    def __init__(self, source: Source, label: int | None, values: Spool, codes: Spool) -> None:
         self.source, self.label = source, label
         self.values, self.codes = values, codes
-        for file in values, codes:
-            file.seek(0)
-            file.truncate()
         self.data_rows, self.rows = 0, 0
         self.unusable: list[int] = []
         self.labels: dict[str, int] = {}
@@ -189,20 +183,19 @@ class _Spool:
             if used is None:
                 used, watched = numeric, [t for t in watched if t.words < _SURELY_TEXT]
             if used:
-                self._write(batch, np.array([columns[tally] for tally in used]))
+                self._write(batch, [columns[tally] for tally in used])
             advance(len(batch.rows))
         return used or []
 
-    def _write(self, batch: Batch, columns: NDArray[np.float64]) -> None:
-        usable = np.asarray(~np.isnan(columns).all(axis=0))
+    def _write(self, batch: Batch, columns: list[NDArray[np.float64]]) -> None:
+        block, usable = np.array(columns).T, ~np.isnan(columns[0])
+        usable[~usable] = ~np.isnan(block[~usable]).all(axis=1)
         self.unusable += batch.rows[~usable][: 5 - len(self.unusable)].tolist()
         self.data_rows += len(usable)
         self.rows += int(np.count_nonzero(usable))
-        self.values.write(
-            np.ascontiguousarray(columns.T if usable.all() else columns.T[usable]).data
-        )
+        self.values.append(block if usable.all() else block[usable])
         if self.label is not None:
-            self.codes.write(self._encode(batch.columns[self.label])[usable].data)
+            self.codes.append(self._encode(batch.columns[self.label])[usable])
 
     def _encode(self, column: Array) -> NDArray[np.int32]:
         found = self.source.notation.without_missing(as_text(column)).dictionary_encode()
@@ -214,22 +207,16 @@ class _Spool:
 
     def features(self, used: list[_Tally], left_out: dict[str, str]) -> Features:
         return Features(
-            values=_mapped(self.values, np.float64).reshape(self.rows, len(used)),
+            values=self.values.values().reshape(self.rows, len(used)),
             names=[tally.name for tally in used],
             missing=np.array([self.rows - tally.numbers for tally in used]),
             left_out=left_out,
             data_rows=self.data_rows,
             first_unusable=self.unusable,
             label=None if self.label is None else self.source.names[self.label],
-            label_codes=None if self.label is None else _mapped(self.codes, np.int32),
+            label_codes=None if self.label is None else self.codes.values(),
             label_names=list(self.labels),
         )
-
-
-def _mapped(file: IO[bytes], dtype: Any) -> NDArray[Any]:
-    """The mapping keeps the data after the file is closed, and frees it with the array."""
-    file.flush()
-    return np.memmap(file, dtype, "r")
 
 
 def _cell(column: Array, at: int) -> str:

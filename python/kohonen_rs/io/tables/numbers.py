@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,7 +101,7 @@ class Notation:
             return Numbers(
                 np.full(len(column), np.nan), np.flatnonzero(mask(column.is_valid())), None
             )
-        values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        values = _to_numpy(column.cast(pa.float64(), safe=False))
         return self._checked(values, None, None, np.float32 if kind == pa.float32() else np.float64)
 
     def _checked(self, values: Any, words: Any, spelled: Array | None, precision: Any) -> Numbers:
@@ -126,7 +127,7 @@ def decimal_mark(columns: Iterable[Array], separator: str | None) -> tuple[str |
         points += int(np.count_nonzero(point & ~comma))
         commas += int(np.count_nonzero(comma & ~point))
         # 1.234 is in doubt only between semicolons, which hint at decimal commas.
-        both = cells.filter(point & comma).to_pylist()
+        both = compress(cells.to_pylist(), point & comma)
         doubtful = doubtful or next((c for c in both if "," in c or separator == ";"), None)
     return ("," if commas > points else ".", None) if points or commas else (None, doubtful)
 
@@ -151,12 +152,21 @@ def contains(text: Array, part: str) -> Array:
 
 def mask(flags: Array) -> NDArray[np.bool_]:
     """Null counts as false."""
-    return np.asarray((flags.fill_null(False) if flags.null_count else flags).to_numpy(False))
+    return _to_numpy((flags.fill_null(False) if flags.null_count else flags).cast(pa.uint8())) != 0
+
+
+def _to_numpy(column: Array) -> NDArray[Any]:
+    """`to_numpy` imports pandas, which a table without gaps need not wait for."""
+    if column.null_count:
+        return np.asarray(column.to_numpy(zero_copy_only=False))
+    return np.frombuffer(
+        column.buffers()[1], str(column.type), len(column), column.offset * column.type.byte_width
+    )
 
 
 def _cast(text: Array) -> NDArray[np.float64] | None:
     try:
         text[:64].cast(pa.float64())  # Failing is slow, so a column of words fails here.
-        return np.asarray(text.cast(pa.float64()).to_numpy(zero_copy_only=False))
+        return _to_numpy(text.cast(pa.float64()))
     except pa.ArrowInvalid:
         return None

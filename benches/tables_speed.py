@@ -1,0 +1,74 @@
+"""Time `kohonen train` and `predict` on a large table, beside `pandas.read_csv`.
+
+python benches/tables_speed.py [ROWS] [COLUMNS]
+
+Each figure is the best of three new processes. Memory is the peak of anonymous pages, on Linux.
+"""
+
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv, parquet
+
+READ_CSV = """import pandas, time
+start = time.perf_counter()
+pandas.read_csv("table.csv")
+print(time.perf_counter() - start)"""
+
+
+def write_tables(folder: Path, rows: int, columns: int) -> None:
+    rng = np.random.default_rng(0)
+    centers = 3 * rng.normal(size=(8, columns))
+    schema = pa.schema({f"x{i}": pa.float64() for i in range(columns)})
+    with (
+        csv.CSVWriter(folder / "table.csv", schema) as text,
+        parquet.ParquetWriter(folder / "table.parquet", schema) as binary,
+    ):
+        for start in range(0, rows, 250_000):
+            block = rng.normal(rng.choice(centers, min(250_000, rows - start))).round(4)
+            for writer in text, binary:
+                writer.write_table(pa.table(list(block.T), schema=schema))
+
+
+def run(folder: str, *arguments: str) -> tuple[float, float, str]:
+    """Seconds, peak megabytes and output."""
+    start, peak = time.perf_counter(), 0
+    with subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.PIPE) as job:
+        while job.poll() is None:
+            with suppress(OSError, IndexError):
+                status = Path(f"/proc/{job.pid}/status").read_text()
+                peak = max(peak, int(re.findall(r"RssAnon:\s*(\d+)", status)[0]))
+            time.sleep(0.01)
+        seconds, output = time.perf_counter() - start, job.communicate()[0].decode()
+    if job.returncode:
+        sys.exit(f"{arguments} failed")
+    return seconds, peak / 1024, output
+
+
+def main(rows: int = 1_000_000, columns: int = 20) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        write_tables(Path(folder), rows, columns)
+        seconds, megabytes, call = min(run(folder, "-c", READ_CSV) for _ in range(3))
+        print(f"{'pandas.read_csv':44}{seconds:6.2f} s {megabytes:6.0f} MB", end="")
+        print(f"  ({float(call):.2f} s in the call itself)")
+        for command in [
+            "train table.csv -o map -q",
+            "train table.parquet -o map -q",
+            "predict map table.csv -o out.csv -q",
+            "predict map table.parquet -o out.csv -q",
+            "train --help",
+        ]:
+            runs = (run(folder, "-m", "kohonen_rs", *command.split()) for _ in range(3))
+            seconds, megabytes, _ = min(runs)
+            print(f"{command:44}{seconds:6.2f} s {megabytes:6.0f} MB")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
