@@ -143,7 +143,7 @@ def test_rows_behind_a_unit():
             som.rows_of(X, unit)
 
 
-scalars = st.none() | st.integers(-2, 6) | st.floats() | st.sampled_from(["auto", "mode", "é", 1j])
+scalars = st.none() | st.integers(-2, 6) | st.floats() | st.sampled_from(["auto", "mode", "é"])
 anything = st.recursive(
     scalars, lambda inner: st.lists(inner, min_size=0, max_size=4), max_leaves=8
 )

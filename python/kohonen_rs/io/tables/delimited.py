@@ -8,6 +8,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,7 +18,7 @@ import pyarrow.csv as arrow_csv
 
 from kohonen_rs.io.tables.grid import Grid
 from kohonen_rs.io.tables.header import Record, is_blank
-from kohonen_rs.io.tables.numbers import Array, Notation, decimal_mark, looks_like_number
+from kohonen_rs.io.tables.numbers import Array, looks_like_number
 from kohonen_rs.io.tables.source import Batch, Options
 from kohonen_rs.io.text import text_lines
 
@@ -43,12 +44,10 @@ class Delimited(Grid):
                 "it could be one column with decimal commas, or two columns; "
                 "pass --separator ';' for one, or --separator ',' for two"
             )
-        first = self._lay_out(head, header)
-        decimal = options.decimal or self._find_decimal(first)
-        self.notation = Notation(decimal, options.missing)
+        self._find_decimal(self._lay_out(head, header).columns, self.separator)
         if (self.separator, self.notation.decimal) != (",", ".") and self.width > 1:
             between = SEPARATORS.get(self.separator, repr(self.separator))
-            marks = "commas" if decimal == "," else "points"
+            marks = "commas" if self.notation.decimal == "," else "points"
             self.notes["format"] = f"read with {between} between cells, and decimal {marks}"
         row_bytes = np.mean([len(",".join(record.cells)) + 1 for record in body])
         self.expected_rows = int(path.stat().st_size / row_bytes)
@@ -90,7 +89,7 @@ class Delimited(Grid):
 
     def _regular_batches(self) -> Iterator[list[Array]]:
         names = list(map(str, range(self.width)))
-        with pa.OSFile(str(self.path)) as file:
+        with pa.OSFile(str(self.path)) as file, ThreadPoolExecutor(1) as pool:
             reader = arrow_csv.open_csv(
                 file,
                 arrow_csv.ReadOptions(
@@ -102,7 +101,9 @@ class Delimited(Grid):
                 arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             )
-            for batch in reader:
+            coming = pool.submit(next, reader, None)
+            while (batch := coming.result()) is not None:
+                coming = pool.submit(next, reader, None)  # parsed while this one is in use
                 yield batch.columns
 
     def _find_separator(self) -> str:
@@ -117,15 +118,6 @@ class Delimited(Grid):
         if best == " " and others and not (scores[" "][1] and scores[" "][0] > 1.9):
             best = max(others, key=others.__getitem__)
         return best if scores.get(best, (0, False))[1] else "\t"
-
-    def _find_decimal(self, first: Batch) -> str | None:
-        decimal, doubtful = decimal_mark(first.columns, self.separator)
-        if doubtful:
-            raise self.error(
-                f"{doubtful!r} could have a decimal mark or a thousands mark; "
-                "pass --decimal '.' or --decimal ','"
-            )
-        return decimal
 
     def _has_row_names(self, header: Record, body: list[Record]) -> bool:
         """R's write.table leaves the name of the first column out. Commas could be decimal."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from kohonen_rs.io.tables.numbers import Array, Numbers, as_text
+from kohonen_rs.io.tables.numbers import Array, Numbers, as_text, looks_like_number
 from kohonen_rs.io.tables.source import Batch, Source, counted, listing
 from kohonen_rs.io.tables.spool import Spool, spool
 
@@ -117,8 +117,12 @@ class _Tally:
     numbers: int = 0
     words: int = 0
     example: str = ""
+    vocabulary: set[str] = field(default_factory=set)
+    """Some of the words."""
     error: ValueError | None = None
-    counts_rows: bool = field(init=False, default=False)
+    is_spelled: bool = False
+    """Whether the cells are plain text, and not categories or dates."""
+    counts_rows: bool = False
     origin: float = 0
 
     def read(self, batch: Batch) -> NDArray[np.float64]:
@@ -128,8 +132,10 @@ class _Tally:
             at = int(found.strays[0])
             self.example = f"{_cell(column, at)!r} in row {batch.rows[at]}"
             self.error = stray_error(self.source, batch, self.position, found)
+        if len(self.vocabulary) < 2:
+            self.vocabulary |= {_cell(column, at) for at in found.strays[:_SURELY_TEXT].tolist()}
         if not self.rows:
-            self.origin = found.values[0]
+            self.origin, self.is_spelled = found.values[0], found.spelled is not None
             self.counts_rows = self.source.has_header and bool(_ROW_NAME.fullmatch(self.name))
         if self.counts_rows:
             expected = self.origin + self.rows + np.arange(len(column))
@@ -143,11 +149,17 @@ class _Tally:
     def name(self) -> str:
         return self.source.names[self.position]
 
+    @property
+    def is_surely_text(self) -> bool:
+        return self.words >= _SURELY_TEXT and len(self.vocabulary) > 1
+
     def objection(self, final: bool = False) -> str | None:
         """Why the column is no feature. Raises an error if it is one, but holds a word."""
         if self.error and self.required:
             raise self.error
-        if self.error and self.words <= self.numbers:
+        one_code = self.numbers and len(self.vocabulary) == 1
+        other_mark = self.is_spelled and all(map(looks_like_number, self.vocabulary))
+        if self.error and (self.words <= self.numbers or one_code or other_mark):
             raise ValueError(f"{self.error}; --exclude {self.name!r} leaves the column out")
         if self.words:
             return f"{'mostly ' * bool(self.numbers)}text, such as {self.example}"
@@ -181,7 +193,7 @@ class _Reading:
             columns = {tally: tally.read(batch) for tally in watched}
             numeric = [tally for tally in watched if tally.objection() is None]
             if used is None:
-                used, watched = numeric, [t for t in watched if t.words < _SURELY_TEXT]
+                used, watched = numeric, [t for t in watched if not t.is_surely_text]
             if used:
                 self._write(batch, [columns[tally] for tally in used])
             advance(len(batch.rows))

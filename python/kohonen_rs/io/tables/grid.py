@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import closing
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from kohonen_rs.io.tables.header import BLANK, AmbiguousHeaderError, Record, find_header, is_blank
-from kohonen_rs.io.tables.numbers import Array, mask
+from kohonen_rs.io.tables.numbers import Array, Notation, decimal_mark, mask
 from kohonen_rs.io.tables.source import Batch, Source, batch_rows, counted, distinct_names, listing
 
 _HEAD_ROWS, _HEAD_CELLS = 200, 20_000
@@ -72,8 +71,9 @@ class Grid(Source):
         titles = [] if header is None else header.cells
         usual = max(body) if self.ragged else max(sorted(set(body))[::-1], key=body.count)
         self.width = max(usual, len(titles))
-        with closing(self._cells()) as batches:  # type: ignore[type-var]
-            first = next(batches)
+        batches = self._cells()
+        first = next(batches)
+        self._begun: Iterator[Batch] | None = chain([first], batches)
         titles = ["" if is_blank(title) else title for title in titles]
         titles += [""] * (self.width - len(titles))
         room = self.width if header is None or self.ragged else len(header.cells)
@@ -83,10 +83,22 @@ class Grid(Source):
             self.notes["header"] = "no header found: columns are named by their position"
         return first
 
+    def _find_decimal(self, columns: Iterable[Array], separator: str | None) -> None:
+        if self.options.decimal is not None:
+            return
+        decimal, doubtful = decimal_mark(columns, separator)
+        if doubtful:
+            raise self.error(
+                f"{doubtful!r} could have a decimal mark or a thousands mark; "
+                "pass --decimal '.' or --decimal ','"
+            )
+        self.notation = Notation(decimal, self.options.missing)
+
     def _read(self) -> Iterator[Batch]:
         outside = sorted(set(range(self.width)) - set(self._kept))
         held, empty, batches = None, 0, 0
-        for batch in self._cells():
+        cells, self._begun = self._begun or self._cells(), None
+        for batch in cells:
             batch = batch.where(~np.isin(batch.rows, self.options.skip_rows))
             for position in outside:
                 if not (blank := _blank(batch.columns[position])).all():

@@ -41,13 +41,13 @@ def find_header(records: Sequence[Record], missing: Sequence[str]) -> tuple[Reco
     wordy = []
     for record, row in zip(records, signs, strict=True):
         seen = [row[i] for i in witnesses if i < len(row)]
-        wide = 2 * record.filled > usual
+        wide = 2 * _breadth(record) > usual
         if wide and (sum(seen) < 0 or not witnesses):
             wordy.append(record)
         elif wide and 1 in seen and (record.filled > 2 or record.filled >= usual):
             break
     if wordy:
-        header = max(wordy, key=lambda record: record.filled)
+        header = max(wordy, key=_breadth)
         return header, header.row + 1
     data = [
         record
@@ -60,6 +60,11 @@ def find_header(records: Sequence[Record], missing: Sequence[str]) -> tuple[Reco
             f"pass --header-row {data[0].row}, or --header-row 0 for no header"
         )
     return None, data[0].row
+
+
+def _breadth(record: Record) -> int:
+    """The filled cells. The first column often has no name, so it counts anyway."""
+    return record.filled + bool(is_blank(record.cells[0]))
 
 
 def _sign(cell: str, missing: Sequence[str]) -> int:

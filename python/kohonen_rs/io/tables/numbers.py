@@ -152,7 +152,8 @@ def contains(text: Array, part: str) -> Array:
 
 def mask(flags: Array) -> NDArray[np.bool_]:
     """Null counts as false."""
-    return _to_numpy((flags.fill_null(False) if flags.null_count else flags).cast(pa.uint8())) != 0
+    flags = flags.fill_null(False) if flags.null_count else flags
+    return _to_numpy(flags.cast(pa.uint8())).astype(bool)
 
 
 def _to_numpy(column: Array) -> NDArray[Any]:

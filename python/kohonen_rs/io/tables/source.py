@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -58,7 +57,7 @@ class Source:
     def batches(self) -> Iterator[Batch]:
         """All data rows, from the start. No batch is empty, and there is at least one."""
         rows = 0
-        for batch in _ahead(self._read()):
+        for batch in self._read():
             batch = batch.where(~np.isin(batch.rows, self.options.skip_rows))
             rows += len(batch.rows)
             if len(batch.rows):
@@ -110,15 +109,6 @@ def listing(items: Sequence[object], limit: int = 30) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def _ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Parse the next batch on another thread while this one is in use."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = pool.submit(next, batches, None)
-            yield batch
 
 
 def _key(name: str) -> str:

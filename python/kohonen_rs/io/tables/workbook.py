@@ -4,16 +4,17 @@ import datetime
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
 import openpyxl
+import pyarrow as pa
 from openpyxl.cell.read_only import EMPTY_CELL
 
 from kohonen_rs.io.tables.grid import Grid
 from kohonen_rs.io.tables.header import Record
-from kohonen_rs.io.tables.numbers import looks_like_number
+from kohonen_rs.io.tables.numbers import Array, looks_like_number
 from kohonen_rs.io.tables.source import Options, listing
 
 
@@ -29,6 +30,7 @@ class Workbook(Grid):
         self.sheet = self._choose(sheets)
         if len(sheets) > 1:
             self.notes["sheet"] = f"read the sheet {self.sheet!r}"
+        self._find_decimal(self._typed_text(), None)
         head = self._head(self._records())
         self._lay_out(head, self._find_header(head))
 
@@ -50,6 +52,13 @@ class Workbook(Grid):
     def _rows_with_numbers(self, sheet: str) -> int:
         head = islice(self._rows(sheet, values=True), 200)
         return sum(any(looks_like_number(self._text(cell.value)) for cell in row) for row in head)
+
+    def _typed_text(self) -> list[Array]:
+        """The first cells of each column that are stored as text, as numbers sometimes are."""
+        head = islice(self._rows(self.sheet, values=True), 200)
+        columns = zip_longest(*([cell.value for cell in row] for row in head))
+        texts = ([value for value in column if isinstance(value, str)] for column in columns)
+        return [pa.array(text, pa.string()) for text in texts]
 
     def _records(self) -> Iterator[Record]:
         # A formula without a saved result looks like an empty cell, until the formulas are read.
