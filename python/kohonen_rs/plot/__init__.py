@@ -18,6 +18,8 @@ _CONTENTS = {
         "cluster_borders",
     ),
     "prototypes": ("prototype_images", "prototype_curves", "lattice", "learning_curve"),
+    "surface": ("surface_maps",),
+    "segmentation": ("regions", "tree_levels", "abstraction_tree"),
 }
 _HOMES = {name: module for module, names in _CONTENTS.items() for name in names}
 

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import to_rgba
+from matplotlib.colors import Colormap, ListedColormap, to_rgba
 from numpy.typing import ArrayLike, NDArray
 
 from kohonen_rs.plot.cells import (
@@ -32,6 +32,8 @@ MAX_PLANES = 100
 _MAX_PIES = 900
 _MAX_TEXTS = 1000
 _SMALLEST_FONT = 5
+_RELIEF = ListedColormap(colormaps["bone_r"](np.linspace(0.08, 1, 256)))
+"""Without white, which would look like a hole in the map."""
 
 
 def heatmap(
@@ -40,7 +42,7 @@ def heatmap(
     *,
     ax: Axes | None = None,
     label: str | None = None,
-    cmap: str = "viridis",
+    cmap: str | Colormap = "viridis",
     colorbar: bool = True,
     **style: Any,
 ) -> Axes:
@@ -60,7 +62,7 @@ def umatrix(
     *,
     expanded: bool = False,
     ax: Axes | None = None,
-    cmap: str = "bone_r",
+    cmap: str | Colormap = _RELIEF,
     colorbar: bool = True,
     **style: Any,
 ) -> Axes:
@@ -77,7 +79,9 @@ def umatrix(
     return _paint(cells, outlines, heights, axes_or_new(ax), label, cmap, colorbar, style)
 
 
-def hits(som: "SOM", X: Any, *, ax: Axes | None = None, cmap: str = "YlGnBu", **style: Any) -> Axes:
+def hits(
+    som: "SOM", X: Any, *, ax: Axes | None = None, cmap: str | Colormap = "YlGnBu", **style: Any
+) -> Axes:
     """How many rows of `X` each unit wins. Empty units are gray."""
     cells, counts = Cells.of(som), som.hits(X).ravel()
     style = {"label": "rows", **({} if "norm" in style else {"clim": (0, counts.max())}), **style}
@@ -171,7 +175,7 @@ def _paint(
     numbers: NDArray[Any],
     ax: Axes,
     label: str | None,
-    cmap: str,
+    cmap: str | Colormap,
     colorbar: bool,
     style: dict[str, Any],
 ) -> Axes:
