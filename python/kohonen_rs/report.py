@@ -177,13 +177,13 @@ def _quality(fit: Fit) -> Iterable[str]:
         ax.set(xlabel="clusters", ylabel="silhouette", xticks=list(scores))
 
     curve = partial(prototypes.learning_curve, fit.som)
-    yield _figure("Learning curve", "The error in each epoch.", curve, (4.4, 3))
+    yield _figure("Learning curve", "The error in each epoch.", curve, (3.2, 2.3))
     if scores := fit.som.cluster_scores(hits=fit.hits):
-        yield _figure("Number of clusters", "Above 0.5 they are well apart.", draw, (4.4, 3))
+        yield _figure("Number of clusters", "Above 0.5 they are well apart.", draw, (3.2, 2.3))
 
 
 def _figure(
-    title: str, caption: str, draw: Callable[..., Any], inches: tuple[float, float] = (4.4, 4)
+    title: str, caption: str, draw: Callable[..., Any], inches: tuple[float, float] = (3.5, 3.3)
 ) -> str:
     """As SVG, so that the browser supplies the letters of any script."""
     figure, picture = Figure(inches), io.BytesIO()

@@ -72,7 +72,7 @@ class Fit:
             f"quantization error {self.quantization_error:.4g}, "
             f"topographic error {self.topographic_error:.3f}{sampled}",
             f"{counted(len(self.sizes), 'cluster')}{chosen} "
-            f"with {'; '.join(f'{size:,}' for size in self.sizes)} rows",
+            f"of size {listing([f'{size:,}' for size in self.sizes]).replace(', ', '; ')}",
         ]
 
 

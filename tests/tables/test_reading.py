@@ -69,6 +69,7 @@ def small_batches(monkeypatch):
         "Year,2024\n# from the lab\n" + CLEAN,
         "sep=;\n" + GERMAN,
         "Who,Size,\n" + CLEAN,
+        "Survey, spring, north\n\n" + CLEAN,
     ],
 )
 def test_tables_as_people_save_them(gather, text):

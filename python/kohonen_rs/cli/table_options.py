@@ -1,6 +1,7 @@
 """What `train` and `predict` share: the options for reading a table, and their messages."""
 
 import gc
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -87,6 +88,8 @@ def row_progress(task: str, total: int | None, quiet: bool) -> Iterator[Callable
 @contextmanager
 def importing(module: str) -> Iterator[None]:
     """Import a module on another thread: scikit-learn takes as long as parsing a million rows."""
+    if "numpy" not in sys.modules:  # Idle BLAS threads spin, on the cores that the work needs.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     interval = sys.getswitchinterval()
     gc.disable()  # Modules make no garbage, yet searching them for it takes a fifth of the time.
     import_module("kohonen_rs.io.tables")  # first, so that the threads share no unfinished module

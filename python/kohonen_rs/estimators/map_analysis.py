@@ -16,6 +16,7 @@ from kohonen_rs.training.ward import Tree
 MAX_LEAVES = 4096
 """Ward's method takes quadratic time, so more units than this are first pooled."""
 MAX_AUTO_CLUSTERS = 12
+_SCORE_NOISE = 0.01
 
 _NUMERIC_STATISTICS = "mean", "median", "sum", "min", "max", "std"
 _STATISTICS = *_NUMERIC_STATISTICS, "count", "mode", "shares"
@@ -35,7 +36,7 @@ class MapAnalysis(Quantizer):
 
         Parameters
         ----------
-        n_clusters : a number, or "auto" for the best of `cluster_scores`
+        n_clusters : a number, or "auto" for the fewest within 0.01 of the best `cluster_scores`
         hits : shape `shape`, such as `som.hits(X)`. The default is the hits of the last epoch, or
             equal weights for a map that was not trained here.
         """
@@ -48,7 +49,8 @@ class MapAnalysis(Quantizer):
         tree, leaves = self._tree(weights, count or 1)
         if count is None:
             scores = _scores(tree, MAX_AUTO_CLUSTERS)
-            count = max(scores, key=scores.__getitem__, default=1)
+            good_enough = max(scores.values(), default=0) - _SCORE_NOISE
+            count = min((n for n, score in scores.items() if score >= good_enough), default=1)
         clusters = tree.cut(count)[leaves]
         first_unit = np.unique(clusters, return_index=True)[1]
         rank = np.argsort(np.lexsort((first_unit, -np.bincount(clusters, weights))))

@@ -19,7 +19,7 @@ class SOMClustering(ClusterMixin, Estimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    n_clusters : a number, or "auto" for the best of `SOM.cluster_scores`
+    n_clusters : a number, or "auto" to choose it by `SOM.cluster_scores`
     som : an unfitted `SOM`, which is cloned; None means `SOM()`
     random_state : seeds the map, unless it is None
 

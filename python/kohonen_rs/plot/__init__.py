@@ -18,6 +18,7 @@ _CONTENTS = {
         "cluster_borders",
     ),
     "prototypes": ("prototype_images", "prototype_curves", "lattice", "learning_curve"),
+    "codec": ("comparison",),
     "surface": ("surface_maps",),
     "segmentation": ("regions", "tree_levels", "abstraction_tree"),
 }

@@ -47,7 +47,9 @@ def find_header(records: Sequence[Record], missing: Sequence[str]) -> tuple[Reco
         elif wide and 1 in seen and (record.filled > 2 or record.filled >= usual):
             break
     if wordy:
-        header = max(wordy, key=_breadth)
+        # Among equals the first wins, as over a row of units, unless a gap sets it apart.
+        rows = {record.row for record in records}
+        header = max(wordy, key=lambda record: (_breadth(record), record.row + 1 in rows))
         return header, header.row + 1
     data = [
         record
