@@ -31,7 +31,7 @@ MAX_CLASSES = 40
 MAX_PLANES = 100
 _MAX_PIES = 900
 _MAX_TEXTS = 1000
-_SMALLEST_FONT = 5
+_SMALLEST_FONT = 6.5
 _RELIEF = ListedColormap(colormaps["bone_r"](np.linspace(0.08, 1, 256)))
 """Without white, which would look like a hole in the map."""
 
