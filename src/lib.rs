@@ -9,8 +9,9 @@ pub mod memory;
 pub mod rng;
 pub mod simd;
 
-pub mod matrix;
 pub mod parallel;
+
+pub mod matrix;
 
 pub mod search;
 

@@ -6,6 +6,8 @@ use fearless_simd::prelude::*;
 
 use crate::error::{Error, Result};
 use crate::memory::resize;
+use crate::parallel::Runner;
+use crate::simd::prefetch;
 
 /// A slice at either precision. Kernels branch on it instead of being compiled twice.
 #[derive(Debug, Clone, Copy)]
@@ -228,6 +230,19 @@ impl<'a> Rows<'a> {
         load_pair(simd, &self.last_values(start))
     }
 
+    /// Asks the cache for what [`Self::load`] would read.
+    #[inline(always)]
+    pub fn prefetch<S: Simd>(&self, simd: S, row: usize, col: usize) {
+        let start = row * self.cols() + col;
+        match self.0.values {
+            Values::F32(values) => prefetch(simd, values.as_ptr().wrapping_add(start)),
+            Values::F64(values) => {
+                prefetch(simd, values.as_ptr().wrapping_add(start));
+                prefetch(simd, values.as_ptr().wrapping_add(start + S::f64s::LEN));
+            }
+        }
+    }
+
     #[cold]
     fn last_values(self, start: usize) -> [f64; crate::simd::MAX_LANES] {
         let mut padded = [0.0; _];
@@ -242,6 +257,41 @@ impl<'a> From<Rows<'a>> for Matrix<'a> {
     fn from(rows: Rows<'a>) -> Self {
         rows.0
     }
+}
+
+/// Copies the rows at `indices` of a table with `cols` columns to the row-major `out`.
+pub fn gather<T: Copy + Send + Sync>(
+    values: &[T],
+    cols: usize,
+    column_major: bool,
+    indices: &[isize],
+    out: &mut [T],
+    runner: &Runner,
+) -> Result<()> {
+    let (rows, job_rows) = (values.len() / cols, (1usize << 16).div_ceil(cols));
+    if indices.iter().any(|&index| index as usize >= rows) {
+        return Err(Error::invalid("a row index is out of range"));
+    }
+    runner.for_each(
+        out.chunks_mut(job_rows * cols)
+            .zip(indices.chunks(job_rows)),
+        |(out, indices)| {
+            // Short loops without a call keep many cache misses in flight.
+            if column_major || cols < 8 {
+                let (row_step, col_step) = if column_major { (1, rows) } else { (cols, 1) };
+                for col in 0..cols {
+                    for (row, &index) in out.chunks_exact_mut(cols).zip(indices) {
+                        row[col] = values[index as usize * row_step + col * col_step];
+                    }
+                }
+            } else {
+                for (row, &index) in out.chunks_exact_mut(cols).zip(indices) {
+                    row.copy_from_slice(&values[index as usize * cols..][..cols]);
+                }
+            }
+            Ok(())
+        },
+    )
 }
 
 /// The first two vectors of `values`.

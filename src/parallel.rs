@@ -19,6 +19,11 @@ use crate::simd::{self, Level};
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long the caller spins for its helpers' last jobs. Falling asleep costs about as much.
 const SPIN: Duration = Duration::from_micros(100);
+/// How long helpers stay awake for a further call.
+const LINGER: Duration = Duration::from_micros(200);
+
+/// The number of parallel calls so far.
+static CALLS: AtomicUsize = AtomicUsize::new(0);
 
 /// How one call runs: on how many threads, at which SIMD level, and who may stop it.
 pub struct Runner<'a> {
@@ -198,6 +203,7 @@ impl<'a> Runner<'a> {
             return task();
         };
         let busy = AtomicUsize::new(threads - 1);
+        let mut call = 0;
         pool.in_place_scope(|scope| {
             for _ in 1..threads {
                 scope.spawn(|_| {
@@ -205,12 +211,22 @@ impl<'a> Runner<'a> {
                     busy.fetch_sub(1, Ordering::Release);
                 });
             }
+            call = CALLS.fetch_add(1, Ordering::Relaxed) + 1;
             task();
             let start = Instant::now();
             while busy.load(Ordering::Acquire) > 0 && start.elapsed() < SPIN {
                 std::hint::spin_loop();
             }
         });
+        // Calls come in runs, such as epochs, and waking a thread can take as long as a small one.
+        for _ in 1..threads {
+            pool.spawn(move || {
+                let start = Instant::now();
+                while CALLS.load(Ordering::Relaxed) == call && start.elapsed() < LINGER {
+                    thread::yield_now();
+                }
+            });
+        }
     }
 }
 

@@ -82,6 +82,38 @@ pub fn transpose<S: Simd, V: SimdBase<S>>(mut square: [V; MAX_LANES]) -> [V; MAX
     square
 }
 
+/// Adds `factor` × `values` to `sums`. The length must be a multiple of [`MAX_LANES`].
+#[inline(always)]
+pub fn add_multiple(sums: &mut [f32], factor: f32, values: &[f32]) {
+    let (sums, values) = (
+        sums.as_chunks_mut::<MAX_LANES>().0,
+        values.as_chunks::<MAX_LANES>().0,
+    );
+    for (sums, values) in sums.iter_mut().zip(values) {
+        *sums = std::array::from_fn(|i| sums[i] + factor * values[i]);
+    }
+}
+
+/// Hints that `address`, which need not be valid, will soon be read. Elsewhere than on x86 it
+/// does nothing.
+#[inline(always)]
+pub fn prefetch<S: Simd, T>(simd: S, address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        fearless_simd::kernel!(
+            #[inline(always)]
+            fn hint(token: Sse2, address: *const i8) {
+                _mm_prefetch::<_MM_HINT_T0>(address);
+            }
+        );
+        if let Some(token) = simd.level().as_sse2() {
+            hint(token, address.cast());
+        }
+    }
+    let _ = (simd, address);
+}
+
 /// The positions of the set bits, lowest first.
 #[inline(always)]
 pub fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {

@@ -67,7 +67,7 @@ class Total:
 
     @classmethod
     def over(cls, table: Table, compute: Callable[[Floats, Weights], Any]) -> Any:
-        return table.accumulate(partial(cls, compute), None).sum
+        return table.accumulate(partial(cls, compute)).sum
 
 
 @overload
@@ -120,14 +120,14 @@ def winners(
     indices : (rows,), or (rows, k) for k > 1; −1 for a row with no value
     distances : the same shape, if asked for; NaN for a row with no value
     """
-    table, weights = as_table(X), as_whole(codebook, "codebook")
+    table, weights = as_table(X).threaded(n_jobs), as_whole(codebook, "codebook")
     if table.features != weights.shape[1]:
         raise ValueError(f"X has {table.features} features, but codebook has {weights.shape[1]}")
     if table.names and (names := column_names(codebook)) and names != table.names:
         raise ValueError(f"X has the columns {table.names}, but codebook has {names}")
     k = checks.integer("k", k, 1, len(weights))
     space = Space.checked(metric, feature_weights, table.features)
-    book = Codebook(weights, space, table.jobs(checks.jobs(n_jobs)))
+    book = Codebook(weights, space, table.n_jobs)
     shape = () if k == 1 else (k,)
     if not checks.flag("return_distance", return_distance):
         found: Indices = table.map_rows(partial(_nearest, book, k, shape), (shape, np.intp))

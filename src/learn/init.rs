@@ -9,6 +9,7 @@ use crate::memory::{filled, reserved};
 use crate::parallel::Runner;
 use crate::rng::Rng;
 use crate::search::{Frame, GROUP, Groups, Packet, Space};
+use crate::simd::add_multiple;
 
 const MAX_ITERATIONS: usize = 30;
 /// Power iteration stops once an axis gains less than this share of variance.
@@ -207,14 +208,6 @@ fn dot<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
     sum.reduce_sum()
 }
 
-#[inline(always)]
-fn add_multiple(sums: &mut [f32], factor: f32, values: &[f32]) {
-    let (sums, values) = (sums.as_chunks_mut::<16>().0, values.as_chunks::<16>().0);
-    for (sums, values) in sums.iter_mut().zip(values) {
-        *sums = std::array::from_fn(|i| sums[i] + factor * values[i]);
-    }
-}
-
 /// Greedy k-means++: the rows of `sample` to start `count` units from. Each is the best of eight
 /// drawn in proportion to weight × squared distance from those chosen so far. A row is chosen
 /// twice only when no other is left.
@@ -248,7 +241,7 @@ fn spread_seeds<S: Simd>(
     let mut packets = reserved(rows.div_ceil(lanes))?;
     for members in (0..rows as u32).collect::<Vec<_>>().chunks(lanes) {
         let mut packet = Packet::new(simd, &sample.frame)?;
-        packet.load(simd, &sample.frame, &sample.rows, members)?;
+        packet.load(simd, &sample.frame, &sample.rows, members, &[])?;
         let weights = S::f32s::from_fn(simd, |lane| {
             members
                 .get(lane)
@@ -279,7 +272,8 @@ fn spread_seeds<S: Simd>(
         let group = Groups::numbered(&points, width, sample.rows.cols())?;
         let mut sums = [S::f32s::splat(simd, 0.0); GROUP];
         for (trial, (packet, weights, costs)) in trials.iter_mut().zip(&packets) {
-            let scores = group.squares(simd, packet, 0);
+            let mut scores = *trial;
+            group.scan_squares(simd, packet, 0..1, &mut scores);
             for i in 0..GROUP {
                 trial[i] = costs.min(scores[i] * *weights);
                 sums[i] += trial[i];

@@ -29,7 +29,8 @@ pub enum Neighborhood {
 pub struct Kernel {
     /// The shape.
     pub neighborhood: Neighborhood,
-    sigma: f64,
+    /// σ.
+    pub sigma: f64,
     /// Φ is 0 beyond this squared distance.
     pub reach_squared: f64,
 }

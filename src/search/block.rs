@@ -6,13 +6,14 @@
 
 use fearless_simd::{dispatch, prelude::*};
 
-use super::fold::{Fold, Tolerance};
-use super::frame::Packet;
+use super::fold::{Fold, Tolerance, squares_between};
+use super::frame::{Packet, packets};
 use super::index::{Index, Plan};
-use super::prune::{Tiles, Visit, squares_between};
-use super::scan::{GROUP, Ranking, Shortlists, Sink};
+use super::prune::Route;
+use super::scan::{GROUP, Groups};
 use super::screen::{BytePacket, PACKETS};
 use super::settle::{Found, Judge};
+use super::sink::{Nearest, Rank, Ranking, Shortlists, Sink};
 use crate::error::Result;
 use crate::matrix::Rows;
 use crate::memory::filled;
@@ -20,7 +21,7 @@ use crate::parallel::Runner;
 use crate::simd::{MAX_LANES, set_bits};
 
 /// Packets on which pruning is tried.
-const TRIAL_PACKETS: usize = 8;
+const TRIAL_PACKETS: usize = 6;
 /// Scoring one shortlisted unit costs about as much as scanning this many.
 const SHORTLIST_COST: usize = 6;
 /// Rows larger than this in the frame could overflow the screen's arithmetic.
@@ -49,92 +50,132 @@ impl<'a> Block<'a> {
     pub fn search(&mut self) -> Result<()> {
         let level = self.runner.level();
         let mut pending: Vec<u32> = (0..self.rows.count() as u32).collect();
-        let mut tiles = None;
-        if self.plan.prune {
-            let candidate = self.index.tiles(self.runner)?;
-            let mut sorted = pending.clone();
-            dispatch!(level, simd => candidate.sort_rows(simd, &self.index.frame, &self.rows, &mut sorted))?;
-            if self.plan.forced || self.pruning_pays(candidate, &sorted)? {
-                (tiles, pending) = (Some(candidate), sorted);
-            }
-        }
-        if tiles.is_none() && self.plan.screen && self.index.tolerance(true).fold == Fold::Squares {
+        let route = if self.plan.prune { self.route_if_it_pays(&pending)? } else { None };
+        let route = route.as_ref().inspect(|route| pending.clone_from(&route.order));
+        if route.is_none() && self.plan.screen && self.index.tolerance(true).fold == Fold::Squares {
             pending = dispatch!(level, simd => self.screen(simd, &pending))?;
         }
-        let (doubts, _) = self.rank(tiles, &pending)?;
-        self.settle(tiles, doubts)
+        let (doubts, _) = self.rank(route, &pending)?;
+        self.settle(route, doubts)
     }
 
-    fn pruning_pays(&mut self, tiles: &Tiles, sorted: &[u32]) -> Result<bool> {
-        let packets = sorted.chunks(MAX_LANES);
-        let stride = packets.len().div_ceil(TRIAL_PACKETS);
-        let trial: Vec<u32> = packets
-            .skip(stride / 2)
-            .step_by(stride)
-            .flatten()
-            .copied()
-            .collect();
-        let (_, units_scored) = self.rank(Some(tiles), &trial)?;
-        let break_even = if self.plan.screen { 0.25 } else { 0.75 };
-        Ok(units_scored as f64 <= break_even * (trial.len() * self.judge.units()) as f64)
+    /// Single rows are tried first, as packets of copies: that needs no sorting, and real packets
+    /// only do worse.
+    fn route_if_it_pays(&mut self, all: &[u32]) -> Result<Option<Route<'a>>> {
+        let (tiles, frame, rows) = (self.index.tiles(self.runner)?, &self.index.frame, self.rows);
+        let level = self.runner.level();
+let route = |members: &[u32]| dispatch!(level, simd => tiles.route(simd, frame, &rows, members));
+        if self.plan.forced {
+            return route(all).map(Some);
+        }
+        let break_even = if self.plan.screen { 0.25 } else { 0.7 };
+        let copies: Vec<u32> = spread(all, 1).flat_map(|&row| [row; MAX_LANES]).collect();
+        if self.share_scored(&route(&copies)?, &copies)? > 0.7 * break_even {
+            return Ok(None);
+        }
+        let route = route(all)?;
+        let packets: Vec<u32> = spread(&route.order, MAX_LANES).copied().collect();
+        Ok((self.share_scored(&route, &packets)? <= break_even).then_some(route))
+    }
+
+    fn share_scored(&mut self, route: &Route, members: &[u32]) -> Result<f64> {
+        let (_, scored) = self.rank(Some(route), members)?;
+        Ok(scored as f64 / (members.len() * self.judge.units()) as f64)
     }
 
     /// Ranks the units by score for each of `members`. Returns the rows left in doubt, and the
     /// number of scores computed.
-    fn rank(&mut self, tiles: Option<&Tiles>, members: &[u32]) -> Result<(Vec<Doubt>, usize)> {
+    fn rank(&mut self, route: Option<&Route>, members: &[u32]) -> Result<(Vec<Doubt>, usize)> {
         if members.is_empty() {
             return Ok((Vec::new(), 0));
         }
-        dispatch!(self.runner.level(), simd => self.rank_packets(simd, tiles, members))
+        dispatch!(self.runner.level(), simd => self.rank_packets(simd, route, members))
     }
 
     #[inline(always)]
     fn rank_packets<S: Simd>(
         &mut self,
         simd: S,
-        tiles: Option<&Tiles>,
+        route: Option<&Route>,
         members: &[u32],
     ) -> Result<(Vec<Doubt>, usize)> {
         let (k, mut doubts, mut scored) = (self.found.k, Vec::new(), 0);
-        let mut packet = Packet::new(simd, &self.index.frame)?;
-        let (mut ranking, mut stack) = (Ranking::new(simd, k), Vec::new());
-        for members in members.chunks(S::f32s::LEN) {
-            packet.load(simd, &self.index.frame, &self.rows, members)?;
+        let (mut packet, ids) = (
+            Packet::new(simd, &self.index.frame)?,
+            self.layout(route)?.ids(),
+        );
+        let (mut ranking, mut lists) = (Ranking::new(simd, k), Default::default());
+        for (members, next) in packets::<S>(members) {
+            packet.load(simd, &self.index.frame, &self.rows, members, next)?;
             if packet.present().is_some() {
                 self.judge.refuse_infinities(members)?;
             }
-            ranking.reset(simd);
-            scored += members.len()
-                * GROUP
-                * self.offer_units(simd, tiles, &packet, &mut ranking, &mut stack)?;
-
-            let tolerance = self.tolerance(&packet);
-            let trusted = ranking.ranks[0].0.simd_ge(0.0);
-            let mut proven = trusted & packet.size.is_finite() & !packet.blank;
-            for pair in ranking.ranks.windows(2) {
-                // A score that overflowed is only known to be large.
-                proven &= pair[1]
-                    .0
-                    .min(f32::MAX)
-                    .simd_gt(tolerance.limit::<S>(pair[0].0, packet.size));
+            let groups;
+            if k == 1 {
+                let mut nearest = Nearest::new(simd);
+                groups =
+                    self.offer_units(simd, route, (&packet, members), &mut nearest, &mut lists)?;
+                self.record(&packet, &nearest.ranks(simd), ids, members, &mut doubts);
+            } else {
+                ranking.reset(simd);
+                groups =
+                    self.offer_units(simd, route, (&packet, members), &mut ranking, &mut lists)?;
+                self.record(&packet, &ranking.ranks, ids, members, &mut doubts);
             }
-            for (lane, &row) in members.iter().enumerate() {
-                self.found.scores[row as usize] = ranking.ranks[0].0[lane];
-            }
-            for (rank, (_, units)) in ranking.ranks[..k].iter().enumerate() {
-                for (&row, &unit) in members.iter().zip(units.as_slice()) {
-                    self.found.units[row as usize * k + rank] = unit;
-                }
-            }
-            let bar = trusted.select(ranking.bar(), S::f32s::splat(simd, f32::INFINITY));
-            for lane in set_bits((!proven).to_bitmask() & ((1 << members.len()) - 1)) {
-                doubts.push(Doubt {
-                    row: members[lane],
-                    bar: bar[lane],
-                });
-            }
+            scored += members.len() * groups * GROUP;
         }
         Ok((doubts, scored))
+    }
+
+    /// Writes down the first k of k + 1 ranks, and notes the rows where they are too close to call.
+    #[inline(always)]
+    fn record<S: Simd>(
+        &mut self,
+        packet: &Packet<S>,
+        ranks: &[Rank<S>],
+        ids: &[u32],
+        members: &[u32],
+        doubts: &mut Vec<Doubt>,
+    ) {
+        let (k, tolerance) = (ranks.len() - 1, self.tolerance(packet));
+        let trusted = ranks[0].0.simd_ge(0.0);
+        let mut proven = trusted & packet.size.is_finite() & !packet.blank;
+        for pair in ranks.windows(2) {
+            // A score that overflowed is only known to be large.
+            proven &= pair[1]
+                .0
+                .min(f32::MAX)
+                .simd_gt(tolerance.limit::<S>(pair[0].0, packet.size));
+        }
+        let (units, scores) = (&mut self.found.units[..], &mut self.found.scores[..]);
+        for (&row, &score) in members.iter().zip(ranks[0].0.as_slice()) {
+            scores[row as usize] = score;
+        }
+        for (rank, (_, positions)) in ranks[..k].iter().enumerate() {
+            for (&row, &position) in members.iter().zip(positions.as_slice()) {
+                units[row as usize * k + rank] = ids.get(position as usize).copied().unwrap_or(0);
+            }
+        }
+        for lane in set_bits((!proven).to_bitmask() & ((1 << members.len()) - 1)) {
+            let bar = if trusted.test(lane) {
+                ranks[k - 1].0[lane]
+            } else {
+                f32::INFINITY
+            };
+            doubts.push(Doubt {
+                row: members[lane],
+                bar,
+            });
+        }
+    }
+
+    /// The units in the order that positions refer to.
+    #[inline(always)]
+    fn layout<'b>(&self, route: Option<&Route<'b>>) -> Result<&'b Groups>
+    where
+        'a: 'b,
+    {
+        route.map_or_else(|| self.index.groups(), |route| Ok(route.tiles.units()))
     }
 
     #[inline(always)]
@@ -147,26 +188,26 @@ impl<'a> Block<'a> {
     fn offer_units<S: Simd>(
         &self,
         simd: S,
-        tiles: Option<&Tiles>,
-        packet: &Packet<S>,
+        route: Option<&Route>,
+        (packet, members): (&Packet<S>, &[u32]),
         sink: &mut impl Sink<S>,
-        stack: &mut Vec<Visit<S>>,
+        lists: &mut [Vec<u32>; 2],
     ) -> Result<usize> {
         if self.judge.is_slow() {
             self.runner.check()?;
         }
         let tolerance = self.tolerance(packet);
         // Angles over some of the features obey no triangle inequality.
-        if let Some(tiles) = tiles.filter(|_| !matches!(tolerance.fold, Fold::Angle(_))) {
-            return Ok(tiles.search(simd, tolerance, packet, sink, stack));
+        if let Some(route) = route.filter(|_| !matches!(tolerance.fold, Fold::Angle(_))) {
+            return Ok(route.search(simd, tolerance, (packet, members), sink, lists));
         }
-        let groups = self.index.groups()?;
-        groups.scan(simd, tolerance.fold, packet, sink);
+        let groups = self.layout(route)?;
+        groups.scan(simd, tolerance.fold, packet, 0..groups.count(), sink);
         Ok(groups.count())
     }
 
     /// Decides the rows in doubt. Equal rows, which make most ties, are decided once.
-    fn settle(&mut self, tiles: Option<&Tiles>, mut doubts: Vec<Doubt>) -> Result<()> {
+    fn settle(&mut self, route: Option<&Route>, mut doubts: Vec<Doubt>) -> Result<()> {
         let k = self.found.k;
         doubts.sort_unstable_by_key(|doubt| {
             (
@@ -180,16 +221,19 @@ impl<'a> Block<'a> {
                 Some(last)
                     if last.bar == doubt.bar && self.judge.same_rows(last.row, doubt.row) =>
                 {
-                    copies.push((last.row as usize * k, doubt.row as usize * k));
+                    copies.push((last.row as usize, doubt.row as usize));
                 }
                 _ => distinct.push(doubt),
             }
         }
         if !distinct.is_empty() {
-            dispatch!(self.runner.level(), simd => self.settle_packets(simd, tiles, &distinct))?;
+            dispatch!(self.runner.level(), simd => self.settle_packets(simd, route, &distinct))?;
         }
         for (source, target) in copies {
-            self.found.units.copy_within(source..source + k, target);
+            self.found
+                .units
+                .copy_within(source * k..(source + 1) * k, target * k);
+            self.found.scores[target] = self.found.scores[source];
         }
         Ok(())
     }
@@ -198,21 +242,30 @@ impl<'a> Block<'a> {
     fn settle_packets<S: Simd>(
         &mut self,
         simd: S,
-        tiles: Option<&Tiles>,
+        route: Option<&Route>,
         doubts: &[Doubt],
     ) -> Result<()> {
         let mut packet = Packet::new(simd, &self.index.frame)?;
-        let (mut shortlists, mut stack) = (Shortlists::new(simd), Vec::new());
+        let (mut shortlists, mut lists) = (Shortlists::new(simd), Default::default());
+        let ids = self.layout(route)?.ids();
         for doubts in doubts.chunks(S::f32s::LEN) {
             let members: Vec<u32> = doubts.iter().map(|doubt| doubt.row).collect();
-            packet.load(simd, &self.index.frame, &self.rows, &members)?;
+            packet.load(simd, &self.index.frame, &self.rows, &members, &[])?;
             let bar = S::f32s::from_fn(simd, |lane| doubts[lane.min(doubts.len() - 1)].bar);
             let bar = self.index.widen::<S>(bar);
             shortlists.reset(bar, self.tolerance(&packet).limit::<S>(bar, packet.size));
-            self.offer_units(simd, tiles, &packet, &mut shortlists, &mut stack)?;
+            self.offer_units(
+                simd,
+                route,
+                (&packet, &members),
+                &mut shortlists,
+                &mut lists,
+            )?;
             for (&row, list) in members.iter().zip(&shortlists.lists) {
-                self.judge
-                    .decide(row, list.iter().copied(), self.found, self.runner)?;
+                let units = list
+                    .iter()
+                    .filter_map(|&position| ids.get(position as usize).copied());
+                self.judge.decide(row, units, self.found, self.runner)?;
             }
         }
         Ok(())
@@ -246,7 +299,14 @@ impl<'a> Block<'a> {
             self.runner.check()?;
             let (mut sizes, mut usable) = ([packet.size; PACKETS], [0; PACKETS]);
             for (i, members) in batch.chunks(lanes).enumerate() {
-                packet.load(simd, frame, &self.rows, members)?;
+                let next = members[members.len() - 1] + 1..self.rows.count() as u32;
+                packet.load(
+                    simd,
+                    frame,
+                    &self.rows,
+                    members,
+                    &next.take(lanes).collect::<Vec<_>>(),
+                )?;
                 bytes[i].load(simd, &packet);
                 sizes[i] = packet.size;
                 usable[i] = (packet.complete & packet.size.simd_lt(MAX_SCREENED_SIZE)).to_bitmask();
@@ -286,13 +346,19 @@ impl<'a> Block<'a> {
         scored: &mut [(f32, u32)],
     ) -> Result<()> {
         let (k, size) = (self.found.k, S::f32s::splat(simd, size));
-        scored.sort_unstable_by_key(|(score, _)| score.to_bits());
+        let tolerance = self.index.tolerance(true).across_lanes(self.rows.cols());
+        // Only the first k + 1 need to be in order.
+        for rank in 0..scored.len().min(k + 1) {
+            let least = scored[rank..]
+                .iter()
+                .zip(rank..)
+                .map(|(scored, at)| u64::from(scored.0.to_bits()) << 32 | at as u64)
+                .min();
+            scored.swap(rank, least.map_or(rank, |key| key as u32 as usize));
+        }
         let (mut proven, mut limit) = (true, f32::INFINITY);
         for rank in 0..k.min(scored.len() - 1) {
-            limit = self
-                .index
-                .tolerance(true)
-                .limit::<S>(S::f32s::splat(simd, scored[rank].0), size)[0];
+            limit = tolerance.limit::<S>(S::f32s::splat(simd, scored[rank].0), size)[0];
             proven &= scored[rank + 1].0 > limit;
         }
         self.found.scores[row as usize] = scored[0].0;
@@ -315,4 +381,10 @@ impl<'a> Block<'a> {
             self.runner,
         )
     }
+}
+
+/// [`TRIAL_PACKETS`] runs of `run` rows, evenly spaced.
+fn spread(rows: &[u32], run: usize) -> impl Iterator<Item = &u32> {
+    let stride = rows.len().div_ceil(run).div_ceil(TRIAL_PACKETS);
+    rows.chunks(run).skip(stride / 2).step_by(stride).flatten()
 }

@@ -2,10 +2,13 @@
 //!
 //! A fold runs over the features and ends in a *score*, which grows with the distance.
 
-use fearless_simd::prelude::*;
+use fearless_simd::{f32x16, prelude::*};
 
 use super::space::Metric;
 use crate::simd::Real;
+
+/// Independent sums that hide the latency of a multiply-add along one row.
+pub const CHAINS: usize = 4;
 
 /// The arithmetic of a metric. Its methods branch on `self`, so enter a loop through
 /// [`with_constant_fold`], which lets the compiler drop the branches.
@@ -99,12 +102,13 @@ impl Fold {
         [V::splat(a.token(), 0u8.into()), b + a.sqrt()]
     }
 
-    /// Joins the sums over two sets of features.
+    /// Joins the sums over separate sets of features.
     #[inline(always)]
-    pub fn join<S: Simd, V: SimdFloat<S>>(self, [a, b]: [V; 2], [c, d]: [V; 2]) -> [V; 2] {
+    pub fn join<S: Simd, V: SimdFloat<S>>(self, [a, b, c, d]: [[V; 2]; CHAINS]) -> [V; 2] {
+        let second = (a[1] + b[1]) + (c[1] + d[1]);
         match self {
-            Self::Largest => [a.max(c), b],
-            _ => [a + c, b + d],
+            Self::Largest => [a[0].max(b[0]).max(c[0].max(d[0])), second],
+            _ => [(a[0] + b[0]) + (c[0] + d[0]), second],
         }
     }
 
@@ -132,6 +136,42 @@ impl Fold {
             Metric::Cosine => score.max(0.0) / 2.0,
             _ => score,
         }
+    }
+}
+
+/// A fold's first sum between two padded rows, with features across the lanes.
+#[inline(always)]
+fn fold_between<S: Simd>(simd: S, fold: Fold, a: &[f32], b: &[f32]) -> f32x16<S> {
+    let (a, b) = (a.as_chunks::<16>().0, b.as_chunks::<16>().0);
+    let mut sums = [[f32x16::splat(simd, 0.0); 2]; CHAINS];
+    let (b, mut at) = (&b[..a.len()], 0);
+    while at + CHAINS <= a.len() {
+        for sums in &mut sums {
+            *sums = fold.step(*sums, a[at].simd_into(simd), b[at].simd_into(simd), None);
+            at += 1;
+        }
+    }
+    let mut total = if at > 0 { fold.join(sums) } else { sums[0] };
+    for at in at..a.len() {
+        total = fold.step(total, a[at].simd_into(simd), b[at].simd_into(simd), None);
+    }
+    total[0]
+}
+
+/// Σ (a − b)² over two rows that are padded to whole vectors.
+#[inline(always)]
+pub fn squares_between<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
+    fold_between(simd, Fold::Squares, a, b).reduce_sum()
+}
+
+/// The length between two padded rows, or an upper bound on it.
+#[inline(always)]
+pub fn length_between<S: Simd>(simd: S, fold: Fold, a: &[f32], b: &[f32]) -> f32 {
+    match fold {
+        Fold::Squares | Fold::Angle(_) => squares_between(simd, a, b).sqrt(),
+        Fold::Absolute => fold_between(simd, Fold::Absolute, a, b).reduce_sum(),
+        Fold::Largest => fold_between(simd, Fold::Largest, a, b).reduce_max(),
+        Fold::Norms(ends) => (squares_between(simd, a, b) * ends.count_ones() as f32).sqrt(),
     }
 }
 
@@ -168,6 +208,16 @@ impl Tolerance {
             f32::INFINITY
         };
         Self { fold, slack, floor }
+    }
+
+    /// The tighter bounds for [`squares_between`], whose sums are short.
+    #[inline(always)]
+    pub fn across_lanes(self, features: usize) -> Self {
+        let additions = features / (CHAINS * 16) + 2 * CHAINS + 4;
+        Self {
+            slack: 1.0 + 3.0 * (additions + 8) as f32 * ROUNDOFF,
+            ..self
+        }
     }
 
     /// The greatest length of any unit that may truly be as near as one with this score.

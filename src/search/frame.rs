@@ -79,13 +79,13 @@ impl Frame {
         self.center.len()
     }
 
-    /// One vector of a row's features. Lanes past the last feature hold anything.
+    /// The centre and the factor for one vector of features.
     #[inline(always)]
-    fn place<S: Simd>(&self, simd: S, rows: &Rows, row: usize, col: usize) -> S::f32s {
-        let [low, high] = rows.load(simd, row, col);
-        let center = load_pair(simd, &self.center[col..]);
-        let factor = load_pair(simd, &self.factor[col..]);
-        ((low - center[0]) * factor[0]).narrow((high - center[1]) * factor[1])
+    fn at<S: Simd>(&self, simd: S, col: usize) -> [[S::f64s; 2]; 2] {
+        [
+            load_pair(simd, &self.center[col..]),
+            load_pair(simd, &self.factor[col..]),
+        ]
     }
 
     /// Writes a row to `out`, of [padded](Self::padded) length and zero past the last feature.
@@ -93,11 +93,23 @@ impl Frame {
     pub fn place_row<S: Simd>(&self, simd: S, rows: &Rows, row: usize, out: &mut [f32]) {
         let lanes = S::f32s::LEN;
         for col in (0..self.features).step_by(lanes) {
-            self.place(simd, rows, row, col)
+            place::<S>(rows.load(simd, row, col), self.at(simd, col))
                 .store_slice(&mut out[col..col + lanes]);
         }
         out[self.features..].fill(0.0);
     }
+}
+
+#[inline(always)]
+fn place<S: Simd>([low, high]: [S::f64s; 2], [center, factor]: [[S::f64s; 2]; 2]) -> S::f32s {
+    ((low - center[0]) * factor[0]).narrow((high - center[1]) * factor[1])
+}
+
+/// Cuts rows into packets, each with the rows that follow it.
+#[inline(always)]
+pub fn packets<S: Simd>(members: &[u32]) -> impl Iterator<Item = (&[u32], &[u32])> {
+    let chunks = members.chunks(S::f32s::LEN);
+    chunks.clone().zip(chunks.skip(1).chain([&[][..]]))
 }
 
 /// As many rows as a vector has lanes, transposed: a vector for each feature.
@@ -141,21 +153,36 @@ impl<S: Simd> Packet<S> {
         (!self.present.is_empty()).then_some(&self.present)
     }
 
-    /// Takes the rows at `members`. Spare lanes repeat the last of them.
+    /// Takes the rows at `members`; spare lanes repeat the last of them. The `next` rows start on
+    /// their way to the cache, which the processor would not begin until the scan is over.
     #[inline(always)]
-    pub fn load(&mut self, simd: S, frame: &Frame, rows: &Rows, members: &[u32]) -> Result<()> {
-        let (lanes, zero) = (S::f32s::LEN, S::f32s::splat(simd, 0.0));
+    pub fn load(
+        &mut self,
+        simd: S,
+        frame: &Frame,
+        rows: &Rows,
+        members: &[u32],
+        next: &[u32],
+    ) -> Result<()> {
+        let (lanes, zero, rows) = (S::f32s::LEN, S::f32s::splat(simd, 0.0), *rows);
+        let mut filled = [members[members.len() - 1]; MAX_LANES];
+        filled[..members.len()].copy_from_slice(members);
         for col in (0..self.features).step_by(lanes) {
-            let mut square = [zero; MAX_LANES];
-            for (lane, vector) in square[..lanes].iter_mut().enumerate() {
-                *vector = frame.place(
-                    simd,
-                    rows,
-                    members[lane.min(members.len() - 1)] as usize,
-                    col,
-                );
+            let (mut square, frame) = ([zero; MAX_LANES], frame.at(simd, col));
+            let rows_to_place = square[..lanes].iter_mut().zip(&filled);
+            if self.features - col <= S::f64s::LEN {
+                for (vector, &row) in rows_to_place {
+                    let low = (rows.load_f64(simd, row as usize, col) - frame[0][0]) * frame[1][0];
+                    *vector = low.narrow(S::f64s::splat(simd, 0.0));
+                }
+            } else {
+                for (vector, &row) in rows_to_place {
+                    *vector = place::<S>(rows.load(simd, row as usize, col), frame);
+                }
             }
             self.columns[col..col + lanes].copy_from_slice(&transpose(square)[..lanes]);
+            next.iter()
+                .for_each(|&row| rows.prefetch(simd, row as usize, col));
         }
         self.present.clear();
         self.measure(zero);

@@ -71,11 +71,12 @@ impl Plan {
                     && rows >= 64
                     && features >= 32
                     && units >= 32
-                    && units * features >= 12_000;
+                    && units * features >= 16_000;
+                let rows_to_repay_tiles = if units >= 2048 && !screen { 8192 } else { 32_768 };
                 let many_units =
-                    units >= if screen { 1024 } else { 256 } && units * (features + 3) >= 2500;
+                    units >= if screen { 1024 } else { 256 } && units * (features + 3) >= 8000;
                 Self {
-                    prune: many_units && rows >= 2048,
+                    prune: many_units && rows >= rows_to_repay_tiles,
                     screen,
                     forced: false,
                 }
@@ -87,14 +88,20 @@ impl Plan {
     pub fn block_rows(&self, rows: usize, units: usize, features: usize, k: usize) -> usize {
         let cycles = 20 + units * (features + 3) / if self.screen { 128 } else { 32 };
         let wanted = match self.prune {
-            true => (rows / 4).clamp(1024, 8192),
+            true => (rows / 8).clamp(2048, 8192),
             false => (rows / 8)
-                .max(50_000 / cycles)
+                .max(100_000 / cycles)
                 .min(2_000_000 / cycles)
                 .min(4096),
         };
         let fitting = (1 << 20) / (features + k);
-        wanted
+        // An even number of equal blocks keeps two threads busy to the end.
+        let blocks = if rows > wanted {
+            (rows / wanted.max(1)).next_multiple_of(2)
+        } else {
+            1
+        };
+        rows.div_ceil(blocks)
             .next_multiple_of(32)
             .min(fitting / 32 * 32)
             .max(if self.screen { 32 } else { 16 })

@@ -13,6 +13,7 @@ mod prune;
 mod scan;
 mod screen;
 mod settle;
+mod sink;
 mod space;
 #[cfg(test)]
 mod tests;
@@ -22,7 +23,7 @@ use std::sync::OnceLock;
 use fearless_simd::dispatch;
 
 use self::block::Block;
-pub(crate) use self::fold::{Fold, with_constant_fold};
+pub(crate) use self::fold::{CHAINS, Fold, with_constant_fold};
 pub(crate) use self::frame::{Frame, Packet, power_of_two};
 use self::index::{Index, Plan, shared};
 pub(crate) use self::scan::{GROUP, Groups};
@@ -92,10 +93,29 @@ pub struct Winners<'a> {
 }
 
 impl Winners<'_> {
-    /// A row's distance to its winner, to about `f32` precision.
+    /// Σ weight × distance to the winner, to about `f32` precision.
     #[inline(always)]
-    pub fn rough_distance(&self, row: usize) -> f64 {
-        Fold::distance(self.metric, self.scores[row].into()) * self.unit_length
+    pub fn distance_sum(&self, weights: Option<&[f64]>) -> f64 {
+        let distance = |score: f32| Fold::distance(self.metric, score.clamp(0.0, f32::MAX).into());
+        let sum: f64 = match weights {
+            Some(weights) => self
+                .scores
+                .iter()
+                .zip(weights)
+                .map(|(&score, weight)| weight * distance(score))
+                .sum(),
+            None => {
+                // Separate sums let the compiler vectorise.
+                let ((eights, rest), mut sums) = (self.scores.as_chunks::<8>(), [0.0; 8]);
+                for scores in eights {
+                    sums = std::array::from_fn(|i| sums[i] + distance(scores[i]));
+                }
+                sums.into_iter()
+                    .chain(rest.iter().map(|&score| distance(score)))
+                    .sum()
+            }
+        };
+        sum * self.unit_length
     }
 }
 

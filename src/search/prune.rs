@@ -7,16 +7,18 @@
 
 use fearless_simd::prelude::*;
 
-use super::fold::{Fold, Tolerance};
-use super::frame::{Frame, Packet};
-use super::scan::{GROUP, Groups, Ranking, Sink};
+use super::fold::{Fold, Tolerance, length_between, squares_between};
+use super::frame::{Frame, Packet, packets};
+use super::scan::{GROUP, Groups};
+use super::sink::{Nearest, Sink};
 use crate::error::Result;
 use crate::matrix::Rows;
 use crate::memory::{collected, filled};
 use crate::parallel::Runner;
-use crate::simd::MAX_LANES;
+use crate::simd::add_multiple;
 
-const MAX_LANDMARKS: usize = 128;
+const MAX_LANDMARKS: usize = u128::BITS as usize;
+const NUDGES: usize = 5;
 const MIN_UNITS_PER_LANDMARK: usize = 16;
 
 /// The tiles of a codebook. Point `i` of a level is the centre of group `i` of the level below.
@@ -25,16 +27,19 @@ pub struct Tiles {
     levels: Vec<Groups>,
     /// The radii of the points of each level but the first.
     radii: Vec<Vec<f32>>,
+    /// The centres of equal runs of units.
     landmarks: Groups,
+    /// The length of those runs in groups, as a power of two.
+    landmark_shift: u32,
 }
 
-/// A group that the search has yet to enter.
-#[derive(Clone, Copy)]
-pub struct Visit<S: Simd> {
-    center_score: S::f32s,
-    radius: f32,
-    level: u32,
-    group: u32,
+/// A block's rows in an order that suits pruning.
+pub struct Route<'a> {
+    pub tiles: &'a Tiles,
+    /// The rows, similar ones together.
+    pub order: Vec<u32>,
+    /// Each row's nearest landmark.
+    homes: Vec<u8>,
 }
 
 /// The units in the frame, as rows padded to whole vectors.
@@ -66,10 +71,19 @@ impl Tiles {
         )?];
         let (mut radii, mut span) = (Vec::new(), GROUP);
         while span < order.len() {
-            let centers = points.centers(&order, span)?;
+            let mut centers = points.centers(&order, span)?;
             let mut level_radii = filled(0.0f32, order.len().div_ceil(span))?;
-            let tiles = order.chunks(span).zip(centers.chunks_exact(width));
+            runner.check()?;
+            let tiles = order.chunks(span).zip(centers.chunks_exact_mut(width));
             for (radius, (members, center)) in level_radii.iter_mut().zip(tiles) {
+                // Nudging the centre towards the farthest member shrinks the ball, which saves a
+                // quarter of the search.
+                for nudge in 0..NUDGES {
+                    let farthest = points.farthest(simd, members.iter().copied(), center);
+                    let share = 1.0 / (nudge + NUDGES) as f32;
+                    center.iter_mut().for_each(|value| *value *= 1.0 - share);
+                    add_multiple(center, share, farthest);
+                }
                 for &id in members {
                     *radius = radius.max(length_between(simd, fold, points.get(id), center));
                 }
@@ -78,118 +92,160 @@ impl Tiles {
             radii.push(level_radii);
             span *= GROUP;
         }
-        let span = order.len().div_ceil(MAX_LANDMARKS).next_power_of_two();
-        let landmarks = points.centers(&order, span.max(MIN_UNITS_PER_LANDMARK))?;
+        let span = order
+            .len()
+            .div_ceil(MAX_LANDMARKS)
+            .next_power_of_two()
+            .max(MIN_UNITS_PER_LANDMARK);
+        let landmarks = points.centers(&order, span)?;
         Ok(Self {
             levels,
             radii,
             landmarks: Groups::numbered(&landmarks, width, features)?,
+            landmark_shift: (span / GROUP).ilog2(),
         })
     }
 
-    /// Reorders `members` so that similar rows are neighbours.
+    /// The units, in the order of the tiles.
+    pub fn units(&self) -> &Groups {
+        &self.levels[0]
+    }
+
+    /// Sorts a block's rows by their nearest landmark.
     #[inline(always)]
-    pub fn sort_rows<S: Simd>(
+    pub fn route<S: Simd>(
         &self,
         simd: S,
         frame: &Frame,
         rows: &Rows,
-        members: &mut [u32],
-    ) -> Result<()> {
-        let (mut packet, mut ranking) = (Packet::new(simd, frame)?, Ranking::new(simd, 1));
-        let mut keys = Vec::with_capacity(members.len());
-        for members in members.chunks(S::f32s::LEN) {
-            packet.load(simd, frame, rows, members)?;
-            ranking.reset(simd);
-            for group in 0..self.landmarks.count() {
-                ranking.offer(
-                    simd,
-                    self.landmarks.squares(simd, &packet, group),
-                    self.landmarks.ids(group),
-                );
-            }
+        members: &[u32],
+    ) -> Result<Route<'_>> {
+        let (mut packet, mut keys) = (Packet::new(simd, frame)?, Vec::with_capacity(members.len()));
+        for (members, next) in packets::<S>(members) {
+            packet.load(simd, frame, rows, members, next)?;
+            let mut nearest = Nearest::new(simd);
+            self.landmarks
+                .scan_squares(simd, &packet, 0..self.landmarks.count(), &mut nearest);
             // Rows far from their landmark need many tiles, so they are kept together too.
-            let (score, landmark) = ranking.ranks[0];
+            let (score, landmark) = nearest.ranks(simd)[0];
             let key = landmark << 24 | score.to_bits() >> 8;
             let keyed = key.as_slice().iter().zip(members);
             keys.extend(keyed.map(|(&key, &row)| u64::from(key) << 32 | u64::from(row)));
         }
+        let mut homes = vec![0; rows.count()];
+keys.iter().for_each(|&key| homes[key as u32 as usize] = (key >> 56) as u8);
         keys.sort_unstable();
-        members
-            .iter_mut()
-            .zip(keys)
-            .for_each(|(member, key)| *member = key as u32);
-        Ok(())
+        Ok(Route {
+            tiles: self,
+            order: keys.iter().map(|&key| key as u32).collect(),
+            homes,
+        })
     }
+}
 
-    /// Offers the sink every unit that may matter to it, nearest tiles first. Returns the number
-    /// of groups that it scored.
+impl Route<'_> {
+    /// Offers the sink every unit that may matter to the packet's rows, and returns the number of
+    /// groups scored. The units around the rows' landmarks come first and set the bar. Then each
+    /// level's surviving tiles are listed without a branch, and scored in one run.
     #[inline(always)]
     pub fn search<S: Simd>(
         &self,
         simd: S,
         tolerance: &Tolerance,
-        packet: &Packet<S>,
+        (packet, members): (&Packet<S>, &[u32]),
         sink: &mut impl Sink<S>,
-        stack: &mut Vec<Visit<S>>,
+        [list, next]: &mut [Vec<u32>; 2],
     ) -> usize {
-        let (zero, top) = (S::f32s::splat(simd, 0.0), self.levels.len() as u32 - 1);
-        let mut reach = tolerance.reach::<S>(sink.bar(), packet.size);
-        let mut scored = 0;
-        stack.push(Visit {
-            center_score: zero,
-            radius: 0.0,
-            level: top,
-            group: 0,
-        });
-        while let Some(visit) = stack.pop() {
-            if visit.is_beyond(reach, tolerance) {
-                continue;
+        let Tiles {
+            levels,
+            radii,
+            landmark_shift,
+            ..
+        } = self.tiles;
+        let (mut homes, mut scored) = (0u128, 0);
+        list.clear();
+        for &row in members {
+            let home = u32::from(self.homes[row as usize]);
+            if homes >> home & 1 == 0 {
+                homes |= 1 << home;
+                list.extend(
+                    home << landmark_shift
+                        ..((home + 1) << landmark_shift).min(levels[0].count() as u32),
+                );
             }
-            let (level, group) = (visit.level as usize, visit.group as usize);
-            let scores = self.levels[level].score(simd, tolerance.fold, packet, group);
-            let ids = self.levels[level].ids(group);
-            scored += 1;
-            if level == 0 {
-                sink.offer(simd, scores, ids);
-                reach = tolerance.reach::<S>(sink.bar(), packet.size);
-                continue;
+        }
+        for is_last in [false, true] {
+            levels[0].scan(
+                simd,
+                tolerance.fold,
+                packet,
+                list.iter().map(|&group| group as usize),
+                sink,
+            );
+            scored += list.len();
+            if is_last {
+                break;
             }
-            // Scores are not negative, so their bits sort as they do.
-            let mut keys = [0; GROUP];
-            for (position, key) in keys.iter_mut().enumerate() {
-                *key = scores[position].reduce_min().to_bits() & !7 | position as u32;
+            let reach =
+                (tolerance.reach::<S>(sink.bar(), packet.size) + tolerance.floor) * tolerance.slack;
+            list.splice(.., [0]);
+            for (centers, radii) in levels[1..].iter().zip(radii).rev() {
+                next.resize(list.len() * GROUP, 0);
+                let mut survivors = Survivors {
+                    tolerance,
+                    reach,
+                    radii,
+                    tiles: next,
+                    count: 0,
+                };
+                centers.scan(
+                    simd,
+                    tolerance.fold,
+                    packet,
+                    list.iter().map(|&group| group as usize),
+                    &mut survivors,
+                );
+                let count = survivors.count;
+                next.truncate(count);
+                scored += list.len();
+                std::mem::swap(list, next);
             }
-            let mut far_to_near = [0; GROUP];
-            for (position, key) in keys.iter().enumerate() {
-                far_to_near[keys.iter().filter(|other| *other > key).count()] = position;
-            }
-            for position in far_to_near {
-                if let Some(&group) = ids.get(position) {
-                    let radius = self.radii[level - 1][group as usize];
-                    let center_score = scores[position];
-                    let child = Visit {
-                        center_score,
-                        radius,
-                        level: visit.level - 1,
-                        group,
-                    };
-                    stack.push(child);
-                    stack.truncate(stack.len() - usize::from(child.is_beyond(reach, tolerance)));
-                }
-            }
+            list.retain(|group| homes >> (group >> landmark_shift) & 1 == 0);
         }
         scored
     }
 }
 
-impl<S: Simd> Visit<S> {
+/// Lists the tiles that are within reach of any row.
+struct Survivors<'a, S: Simd> {
+    tolerance: &'a Tolerance,
+    reach: S::f32s,
+    radii: &'a [f32],
+    tiles: &'a mut [u32],
+    count: usize,
+}
+
+impl<S: Simd> Sink<S> for Survivors<'_, S> {
     #[inline(always)]
-    fn is_beyond(&self, reach: S::f32s, tolerance: &Tolerance) -> bool {
-        let limit =
-            tolerance.score_at::<S>((reach + self.radius + tolerance.floor) * tolerance.slack);
-        // A score that overflowed proves nothing.
-        (self.center_score.min(f32::MAX).simd_gt(limit)).all_true()
+    fn offer(&mut self, simd: S, scores: [S::f32s; GROUP], group: usize) {
+        for (place, score) in scores.into_iter().enumerate() {
+            let tile = group * GROUP + place;
+            let Some(&radius) = self.radii.get(tile) else {
+                break;
+            };
+            let length = S::f32s::splat(simd, radius).mul_add(self.tolerance.slack, self.reach);
+            // A score that overflowed proves nothing.
+            let beyond = score
+                .min(f32::MAX)
+                .simd_gt(self.tolerance.score_at::<S>(length));
+            self.tiles[self.count] = tile as u32;
+            self.count += usize::from(beyond.any_false());
+        }
+    }
+
+    #[inline(always)]
+    fn bar(&self) -> S::f32s {
+        self.reach
     }
 }
 
@@ -204,29 +260,36 @@ impl<'a> Points<'a> {
     fn centers(&self, order: &[u32], span: usize) -> Result<Vec<f32>> {
         let mut centers = filled(0.0, order.len().div_ceil(span) * self.width)?;
         for (center, members) in centers.chunks_exact_mut(self.width).zip(order.chunks(span)) {
-            let share = 1.0 / members.len() as f32;
-            for &id in members {
-                center
-                    .iter_mut()
-                    .zip(self.get(id))
-                    .for_each(|(sum, value)| *sum += value * share);
-            }
+            self.mean(members.iter().copied(), center);
         }
         Ok(centers)
     }
 
+    #[inline(always)]
+    fn mean(&self, members: impl ExactSizeIterator<Item = u32>, out: &mut [f32]) {
+        let share = 1.0 / members.len() as f32;
+        out.fill(0.0);
+        for id in members {
+            add_multiple(out, share, self.get(id));
+        }
+    }
+
     /// The member that is farthest from `start`.
     #[inline(always)]
-    fn farthest<S: Simd>(&self, simd: S, members: &[(f32, u32)], start: &[f32]) -> &'a [f32] {
-        let mut best = (-1.0, 0);
-        // A few dozen members give the direction well enough.
-        for &(_, id) in members.iter().step_by(members.len().div_ceil(32)) {
-            let score = squares_between(simd, self.get(id), start);
-            if score > best.0 {
-                best = (score, id);
-            }
+    fn farthest<S: Simd>(
+        &self,
+        simd: S,
+        members: impl Iterator<Item = u32>,
+        start: &[f32],
+    ) -> &'a [f32] {
+        let mut best = 0;
+        for id in members {
+            best = best.max(
+                u64::from(squares_between(simd, self.get(id), start).to_bits()) << 32
+                    | u64::from(id),
+            );
         }
-        self.get(best.1)
+        self.get(best as u32)
     }
 }
 
@@ -236,6 +299,7 @@ impl<'a> Points<'a> {
 fn tile_order<S: Simd>(simd: S, points: Points, runner: &Runner) -> Result<Vec<u32>> {
     let count = points.values.len() / points.width;
     let mut order = collected((0..count as u32).map(|id| (0.0f32, id)))?;
+    let mut poles = [filled(0.0, points.width)?, filled(0.0, points.width)?];
     let mut parts = vec![&mut order[..]];
     while let Some(part) = parts.pop() {
         if part.len() <= GROUP {
@@ -244,52 +308,31 @@ fn tile_order<S: Simd>(simd: S, points: Points, runner: &Runner) -> Result<Vec<u
         if part.len() > 1000 {
             runner.check()?;
         }
-        let pole = points.farthest(simd, part, points.get(part[0].1));
-        let other_pole = points.farthest(simd, part, pole);
-        for (side, id) in part.iter_mut() {
-            let point = points.get(*id);
-            *side = squares_between(simd, point, pole) - squares_between(simd, point, other_pole);
-        }
+        // A few dozen members give a first direction, and the halves' means a better one.
+        let some = part
+            .iter()
+            .step_by(part.len().div_ceil(32))
+            .map(|member| member.1);
+        let pole = points.farthest(simd, some.clone(), points.get(part[0].1));
+        let other_pole = points.farthest(simd, some, pole);
         let run = GROUP.pow((part.len() - 1).ilog(GROUP));
         let middle = part.len().div_ceil(run) / 2 * run;
-        part.select_nth_unstable_by(middle, |a, b| a.0.total_cmp(&b.0));
+        poles[0].copy_from_slice(pole);
+        poles[1].copy_from_slice(other_pole);
+        for round in 0..2 {
+            if round > 0 {
+                for (pole, half) in poles.iter_mut().zip(<[_; 2]>::from(part.split_at(middle))) {
+                    points.mean(half.iter().map(|member| member.1), pole);
+                }
+            }
+            for (side, id) in part.iter_mut() {
+                let point = points.get(*id);
+                *side = squares_between(simd, point, &poles[0])
+                    - squares_between(simd, point, &poles[1]);
+            }
+            part.select_nth_unstable_by(middle, |a, b| a.0.total_cmp(&b.0));
+        }
         parts.extend(<[_; 2]>::from(part.split_at_mut(middle)));
     }
     collected(order.into_iter().map(|(_, id)| id))
-}
-
-/// A fold's first sum between two padded rows, with features across the lanes.
-#[inline(always)]
-fn fold_between<S: Simd>(simd: S, fold: Fold, a: &[f32], b: &[f32]) -> S::f32s {
-    let mut sums = [S::f32s::splat(simd, 0.0); 2];
-    for (a, b) in a
-        .chunks_exact(S::f32s::LEN)
-        .zip(b.chunks_exact(S::f32s::LEN))
-    {
-        sums = fold.step(
-            sums,
-            S::f32s::from_slice(simd, a),
-            S::f32s::from_slice(simd, b),
-            None,
-        );
-    }
-    sums[0]
-}
-
-/// Σ (a − b)² over two rows whose length is a multiple of [`MAX_LANES`].
-#[inline(always)]
-pub fn squares_between<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
-    debug_assert!(a.len().is_multiple_of(MAX_LANES));
-    fold_between(simd, Fold::Squares, a, b).reduce_sum()
-}
-
-/// The length between two padded rows, or an upper bound on it.
-#[inline(always)]
-fn length_between<S: Simd>(simd: S, fold: Fold, a: &[f32], b: &[f32]) -> f32 {
-    match fold {
-        Fold::Squares | Fold::Angle(_) => squares_between(simd, a, b).sqrt(),
-        Fold::Absolute => fold_between(simd, Fold::Absolute, a, b).reduce_sum(),
-        Fold::Largest => fold_between(simd, Fold::Largest, a, b).reduce_max(),
-        Fold::Norms(ends) => (squares_between(simd, a, b) * ends.count_ones() as f32).sqrt(),
-    }
 }

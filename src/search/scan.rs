@@ -7,9 +7,9 @@ use fearless_simd::prelude::*;
 
 use super::fold::{Fold, with_constant_fold};
 use super::frame::Packet;
+use super::sink::Sink;
 use crate::error::Result;
 use crate::memory::{collected, filled};
-use crate::simd::{MAX_LANES, set_bits};
 
 /// Units scored together: enough independent sums to hide the latency of a multiply-add.
 pub const GROUP: usize = 8;
@@ -53,42 +53,89 @@ impl Groups {
         self.ids.len().div_ceil(GROUP)
     }
 
-    /// The ids of a group's points. Only the last group can have fewer than [`GROUP`].
+    /// The points' ids. A point's *position* here is its group × [`GROUP`] + its place in that.
     #[inline(always)]
-    pub fn ids(&self, group: usize) -> &[u32] {
-        &self.ids[group * GROUP..self.ids.len().min((group + 1) * GROUP)]
+    pub fn ids(&self) -> &[u32] {
+        &self.ids
     }
 
-    /// The scores of a group's points for every row in the packet.
+    /// Offers the sink the scores of these groups, which are infinite for padding.
     #[inline(always)]
-    pub fn score<S: Simd>(
+    pub fn scan<S: Simd>(
         &self,
         simd: S,
         fold: Fold,
         packet: &Packet<S>,
-        group: usize,
-    ) -> [S::f32s; GROUP] {
-        let points = &self.values[group * self.features..][..self.features];
-        with_constant_fold!(fold, fold => match packet.present() {
-            None => fold_group(simd, fold, packet.columns(), None, points),
-            present => fold_group(simd, fold, packet.columns(), present, points),
-        })
-    }
-
-    /// [`Self::score`] for squared distances, with 0 for a missing value.
-    #[inline(always)]
-    pub fn squares<S: Simd>(&self, simd: S, packet: &Packet<S>, group: usize) -> [S::f32s; GROUP] {
-        let points = &self.values[group * self.features..][..self.features];
-        fold_group(simd, Fold::Squares, packet.columns(), None, points)
-    }
-
-    /// Offers every point to the sink.
-    #[inline(always)]
-    pub fn scan<S: Simd>(&self, simd: S, fold: Fold, packet: &Packet<S>, sink: &mut impl Sink<S>) {
-        for group in 0..self.count() {
-            sink.offer(simd, self.score(simd, fold, packet, group), self.ids(group));
+        groups: impl Iterator<Item = usize>,
+        sink: &mut impl Sink<S>,
+    ) {
+        if fold == Fold::Squares && packet.present().is_none() {
+            return self.scan_squares(simd, packet, groups, sink);
+        }
+        for group in groups {
+            let points = &self.values[group * self.features..][..self.features];
+            let scores = with_constant_fold!(fold, fold => match packet.present() {
+                None => fold_group(simd, fold, packet.columns(), None, points),
+                present => fold_group(simd, fold, packet.columns(), present, points),
+            });
+            sink.offer(
+                simd,
+                mask_padding(simd, scores, self.ids.len() - group * GROUP),
+                group,
+            );
         }
     }
+
+    /// [`Self::scan`] for squared distances, with 0 for a missing value: the common case, in a loop
+    /// of its own.
+    #[inline(always)]
+    pub fn scan_squares<S: Simd>(
+        &self,
+        simd: S,
+        packet: &Packet<S>,
+        groups: impl Iterator<Item = usize>,
+        sink: &mut impl Sink<S>,
+    ) {
+        let (columns, values, points) = (packet.columns(), &self.values[..], self.ids.len());
+        for group in groups {
+            let scores = fold_group(
+                simd,
+                Fold::Squares,
+                columns,
+                None,
+                &values[group * columns.len()..][..columns.len()],
+            );
+            sink.offer(
+                simd,
+                mask_padding(simd, scores, points - group * GROUP),
+                group,
+            );
+        }
+    }
+}
+
+/// Makes all but the first `real` scores infinite.
+#[inline(always)]
+fn mask_padding<S: Simd>(simd: S, mut scores: [S::f32s; GROUP], real: usize) -> [S::f32s; GROUP] {
+    if real < GROUP {
+        let padding = padding(real);
+        for (score, padding) in scores.iter_mut().zip(padding) {
+            *score = score.max(S::f32s::splat(simd, padding));
+        }
+    }
+    scores
+}
+
+#[cold]
+#[inline(always)]
+fn padding(real: usize) -> [f32; GROUP] {
+    std::array::from_fn(|place| {
+        if place < real {
+            f32::NEG_INFINITY
+        } else {
+            f32::INFINITY
+        }
+    })
 }
 
 #[inline(always)]
@@ -117,136 +164,4 @@ fn fold_group<S: Simd>(
         *score = fold.score(sum);
     }
     scores
-}
-
-/// What a search does with scores.
-pub trait Sink<S: Simd> {
-    /// Takes the scores of the units `ids`; any further scores are padding.
-    fn offer(&mut self, simd: S, scores: [S::f32s; GROUP], ids: &[u32]);
-
-    /// The score that a unit must rival to matter.
-    fn bar(&self) -> S::f32s;
-}
-
-/// Each row's k least scores in order, and one more to show whether the last is in doubt.
-pub struct Ranking<S: Simd> {
-    pub ranks: Vec<(S::f32s, S::u32s)>,
-}
-
-impl<S: Simd> Ranking<S> {
-    #[inline(always)]
-    pub fn new(simd: S, k: usize) -> Self {
-        Self {
-            ranks: vec![Self::vacant(simd); k + 1],
-        }
-    }
-
-    #[inline(always)]
-    fn vacant(simd: S) -> (S::f32s, S::u32s) {
-        (S::f32s::splat(simd, f32::INFINITY), S::u32s::splat(simd, 0))
-    }
-
-    #[inline(always)]
-    pub fn reset(&mut self, simd: S) {
-        self.ranks.fill(Self::vacant(simd));
-    }
-
-    /// An insertion sort without branches. The last rank needs no unit.
-    #[inline(always)]
-    fn insert(ranks: &mut [(S::f32s, S::u32s)], mut score: S::f32s, mut unit: S::u32s) {
-        let [leaders @ .., last] = ranks else { return };
-        for rank in leaders {
-            let (held, nearer) = (*rank, score.simd_lt(rank.0));
-            *rank = (score.min(held.0), nearer.select(unit, held.1));
-            (score, unit) = (score.max(held.0), nearer.select(held.1, unit));
-        }
-        last.0 = last.0.min(score);
-    }
-
-    /// With a constant number of ranks they stay in registers for the whole group.
-    #[inline(always)]
-    fn offer_to<const N: usize>(
-        simd: S,
-        ranks: &mut [(S::f32s, S::u32s); N],
-        scores: [S::f32s; GROUP],
-        ids: &[u32],
-    ) {
-        let mut held = *ranks;
-        for (position, score) in scores.into_iter().enumerate() {
-            if let Some(&id) = ids.get(position) {
-                Self::insert(&mut held, score, S::u32s::splat(simd, id));
-            }
-        }
-        *ranks = held;
-    }
-}
-
-impl<S: Simd> Sink<S> for Ranking<S> {
-    #[inline(always)]
-    fn offer(&mut self, simd: S, scores: [S::f32s; GROUP], ids: &[u32]) {
-        if let Ok(ranks) = self.ranks.as_mut_slice().try_into() {
-            Self::offer_to::<2>(simd, ranks, scores, ids);
-        } else if let Ok(ranks) = self.ranks.as_mut_slice().try_into() {
-            Self::offer_to::<3>(simd, ranks, scores, ids);
-        } else {
-            for (score, &id) in scores.into_iter().zip(ids) {
-                if score.simd_lt(self.ranks[self.ranks.len() - 1].0).any_true() {
-                    Self::insert(&mut self.ranks, score, S::u32s::splat(simd, id));
-                }
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn bar(&self) -> S::f32s {
-        self.ranks[self.ranks.len() - 2].0
-    }
-}
-
-/// For each row, the units that score no more than a limit.
-pub struct Shortlists<S: Simd> {
-    bar: S::f32s,
-    limit: S::f32s,
-    pub lists: [Vec<u32>; MAX_LANES],
-}
-
-impl<S: Simd> Shortlists<S> {
-    #[inline(always)]
-    pub fn new(simd: S) -> Self {
-        let zero = S::f32s::splat(simd, 0.0);
-        Self {
-            bar: zero,
-            limit: zero,
-            lists: Default::default(),
-        }
-    }
-
-    /// Starts empty lists for the units that rival `bar`, which may score up to `limit`.
-    #[inline(always)]
-    pub fn reset(&mut self, bar: S::f32s, limit: S::f32s) {
-        (self.bar, self.limit) = (bar, limit);
-        self.lists.iter_mut().for_each(Vec::clear);
-    }
-
-    /// Lists the unit for each row where its score is not above the limit.
-    #[inline(always)]
-    pub fn consider(&mut self, score: S::f32s, id: u32) {
-        for lane in set_bits((!score.simd_gt(self.limit)).to_bitmask()) {
-            self.lists[lane].push(id);
-        }
-    }
-}
-
-impl<S: Simd> Sink<S> for Shortlists<S> {
-    #[inline(always)]
-    fn offer(&mut self, _: S, scores: [S::f32s; GROUP], ids: &[u32]) {
-        for (score, &id) in scores.into_iter().zip(ids) {
-            self.consider(score, id);
-        }
-    }
-
-    #[inline(always)]
-    fn bar(&self) -> S::f32s {
-        self.bar
-    }
 }

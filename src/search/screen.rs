@@ -12,7 +12,8 @@ use fearless_simd::prelude::*;
 
 use super::fold::ROUNDOFF;
 use super::frame::Packet;
-use super::scan::{GROUP, Ranking, Shortlists, Sink};
+use super::scan::GROUP;
+use super::sink::{Ranking, Shortlists, Sink};
 use crate::error::Result;
 use crate::memory::{filled, reserved};
 use crate::simd::{dot_bytes, dot_bytes_limit};
@@ -201,7 +202,7 @@ impl<S: Simd> BytePacket<S> {
     #[inline(always)]
     fn record(&mut self, simd: S, group: usize, units: &[Summary], dots: [S::i32s; GROUP]) {
         let starts = &mut self.starts[group * GROUP..][..units.len()];
-        let mut ends = [self.low; GROUP];
+        let mut ends = [S::f32s::splat(simd, f32::INFINITY); GROUP];
         for (position, dot) in dots.into_iter().enumerate() {
             let Some(unit) = units.get(position) else {
                 break;
@@ -212,7 +213,7 @@ impl<S: Simd> BytePacket<S> {
             let error = self.error.mul_add(unit.length, error);
             (starts[position], ends[position]) = (middle - error, middle + error);
         }
-        self.ends.offer(simd, ends, &[0; GROUP][..units.len()]);
+        self.ends.offer(simd, ends, group);
     }
 
     /// Lists, for each of the `wanted` rows, the units that may be among its k nearest.
@@ -222,7 +223,7 @@ impl<S: Simd> BytePacket<S> {
         let limit = wanted.select(limit, S::f32s::splat(limit.token(), f32::NEG_INFINITY));
         shortlists.reset(limit, limit);
         for (unit, &start) in self.starts.iter().enumerate() {
-            shortlists.consider(start, unit as u32);
+            shortlists.consider(start, unit);
         }
     }
 }

@@ -87,6 +87,7 @@ impl<'a> Judge<'a> {
         refuse_infinity(&self.row)?;
         if self.row.iter().all(|value| value.is_nan()) {
             nearest.fill(NO_UNIT);
+            found.scores[row as usize] = 0.0;
             return Ok(());
         }
         self.measured.clear();

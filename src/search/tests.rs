@@ -156,10 +156,10 @@ proptest! {
 #[test]
 fn large_searches_are_exact_whether_or_not_a_strategy_pays() {
     let rng = &mut Rng::new(2);
-    for (features, units, kind) in [(8, 700, 2), (16, 300, 0), (48, 300, 0), (48, 300, 4)] {
+    for (features, units, kind) in [(2, 2100, 2), (48, 340, 0), (48, 340, 4)] {
         let (codebook, data) = (
             points(rng, units, features, kind),
-            points(rng, 2100, features, kind),
+            points(rng, if features == 2 { 8200 } else { 500 }, features, kind),
         );
         let space = Space::new(Metric::Euclidean, features);
         assert_exact(&Matrix::new(&data[..], features), &codebook, &space, 1);

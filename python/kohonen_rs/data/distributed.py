@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import dask.array as da
 import dask.base
@@ -38,7 +38,7 @@ class DaskTable(Table):
         # The length may be unknown, and is not computed until something needs it.
         self.source = source if source.numblocks[1] == 1 else source.rechunk({1: -1})
         self.name, self.names, self.features = name, names, int(source.shape[1])
-        self.dtype, self.weights = convert.result_dtype(source.dtype, name), None
+        self.dtype, self.weights, self.n_jobs = convert.result_dtype(source.dtype, name), None, 1
 
     @property
     def rows(self) -> int:  # type: ignore[override]
@@ -71,9 +71,9 @@ class DaskTable(Table):
             taken[place] = part
         return taken
 
-    def jobs(self, n_jobs: int | None) -> int | None:
-        """The scheduler already runs a task on each core."""
-        return 1 if n_jobs is None else n_jobs
+    def threaded(self, n_jobs: Any) -> Self:
+        """One thread by default: the scheduler already runs a task on each core."""
+        return super().threaded(1 if n_jobs is None else n_jobs)
 
     def map_rows(self, compute: Callable[[Floats], Any], column: Column) -> Any:
         """A lazy array."""
@@ -93,13 +93,11 @@ class DaskTable(Table):
             self.map_rows(partial(_part, compute, i), column) for i, column in enumerate(columns)
         ]
 
-    def accumulate(
-        self, make: Callable[[], A], n_jobs: int | None, thinning: Thinning | None = None
-    ) -> A:
+    def accumulate(self, make: Callable[[], A], thinning: Thinning | None = None) -> A:
         shared = delayed(make, traverse=False)  # one copy of the codebook for each worker
         parts = [
             delayed(_add)(
-                shared, block, self.weights_of(span), span.start, thinning, n_jobs, self.name
+                shared, block, self.weights_of(span), span.start, thinning, self.n_jobs, self.name
             )
             for span, block in self._blocks()
         ]

@@ -1,7 +1,7 @@
 """Tables on this machine, read in blocks of bounded size."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -55,8 +55,10 @@ class Table:
         """The type of results."""
         self.names: list[str] | None = None
         self.weights: Weights = None
+        self.n_jobs: int | None = None
+        """The threads to use on one block."""
 
-    def weighted(self, sample_weight: Any) -> "Table":
+    def weighted(self, sample_weight: Any) -> Self:
         self.weights = checks.weights("sample_weight", sample_weight, self.rows)
         return self
 
@@ -80,9 +82,9 @@ class Table:
     def spans(self, size: int) -> Iterator[slice]:
         return (slice(at, min(at + size, self.rows)) for at in range(0, self.rows, size))
 
-    def jobs(self, n_jobs: int | None) -> int | None:
-        """The threads to use on one block."""
-        return n_jobs
+    def threaded(self, n_jobs: Any) -> Self:
+        self.n_jobs = checks.jobs(n_jobs)
+        return self
 
     def map_rows(self, compute: Callable[[Floats], Any], column: Column) -> Any:
         """The results of `compute` on all blocks, joined."""
@@ -99,15 +101,13 @@ class Table:
                 result[span] = part
         return results
 
-    def accumulate(
-        self, make: Callable[[], A], n_jobs: int | None, thinning: Thinning | None = None
-    ) -> A:
+    def accumulate(self, make: Callable[[], A], thinning: Thinning | None = None) -> A:
         """A new accumulator, fed with all rows or with those that `thinning` keeps."""
         accumulator = make()
         size = self.block_rows if thinning is None else self.copied_rows * thinning.stride
         for span in self.spans(size):
             rows = span if thinning is None else span.start + thinning.rows(span.start, span.stop)
-            accumulator.add(self.take(rows), self.weights_of(rows), n_jobs)
+            accumulator.add(self.take(rows), self.weights_of(rows), self.n_jobs)
         return accumulator
 
     def require_sequence(self) -> None:
@@ -120,7 +120,7 @@ class Table:
             rows = (
                 slice(start, stop)
                 if seed is None
-                else _core.learn.shuffled(seed, self.rows, start, stop)
+                else _core.learn.shuffled(seed, self.rows, start, stop, self.n_jobs)
             )
             yield rows, self.take(rows)
 
@@ -146,12 +146,8 @@ class ArrayTable(Table):
         self.names = None if names is None else list(names)
 
     def take(self, rows: slice | Indices) -> Floats:
-        if isinstance(rows, slice):
-            return convert.as_floats(self.source[rows], self.name)
-        if self.source.flags.c_contiguous:
-            return convert.as_floats(self.source.take(rows, axis=0), self.name)
-        if self.source.flags.f_contiguous:
-            return convert.as_floats(self.source.T.take(rows, axis=1).T, self.name)
+        if not isinstance(rows, slice) and convert.is_readable(self.source):
+            return _core.learn.take(self.source, rows, self.n_jobs)
         return convert.as_floats(self.source[rows], self.name)
 
     @property

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kohonen_rs import _core, checks
-from kohonen_rs.data import Table, as_table
+from kohonen_rs.data import Table
 from kohonen_rs.data.convert import Floats, as_floats
 from kohonen_rs.estimators.quantizer import Quantizer
 from kohonen_rs.geometry import MAX_UNITS, Space
@@ -89,7 +89,7 @@ class AVQ(Quantizer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Train on `X`, (rows, features). NaN marks a missing value; `y` is ignored."""
-        return self._begin(as_table(X).weighted(sample_weight), whole=True)
+        return self._begin(self._training_table(X, sample_weight), whole=True)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Take one step for each row, going on in the schedule of `steps`.
@@ -97,8 +97,8 @@ class AVQ(Quantizer):
         The first call chooses the start and the scaling, so give it a fair sample.
         """
         if not self.__sklearn_is_fitted__():
-            return self._begin(as_table(X).weighted(sample_weight), whole=False)
-        table = self._table(X).weighted(sample_weight)
+            return self._begin(self._training_table(X, sample_weight), whole=False)
+        table = self._training_table(X, sample_weight, resume=True)
         network = self._network(self._units, self.space_, self.center_, self._steps(None))
         last = self._feed(table, checks.seed(self.random_state)).resume(
             network, self.memory_, len(self.history_)
@@ -143,7 +143,7 @@ class AVQ(Quantizer):
     def _center(self, table: Table, space: Space) -> tuple[Floats, float]:
         if space.metric != "euclidean":
             raise ValueError("rule='dcl' is defined for metric='euclidean' only")
-        columns = moments(table, self._jobs(table))
+        columns = moments(table)
         spread = space.distances(columns.deviation[None], np.zeros(1))[0] / np.sqrt(table.features)
         return columns.mean, float(spread) or 1.0
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 
 from kohonen_rs import _core, checks
-from kohonen_rs.data import Table, as_table, as_whole
+from kohonen_rs.data import Table, as_whole
 from kohonen_rs.data.convert import Floats, as_floats
 from kohonen_rs.estimators.quantizer import UnitModel
 from kohonen_rs.estimators.supervised import require_targets
@@ -93,7 +93,7 @@ class CounterPropagation(RegressorMixin, UnitModel):  # type: ignore[misc]
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train on `X`, (rows, features), with `y` of shape (rows,) or (rows, outputs)."""
-        table, seed = as_table(X).weighted(sample_weight), checks.seed(self.random_state)
+        table, seed = self._training_table(X, sample_weight), checks.seed(self.random_state)
         targets = require_targets(y, table)
         outputs = as_whole(targets[:, None] if targets.ndim == 1 else targets, "y")
         if not np.isfinite(outputs).all():

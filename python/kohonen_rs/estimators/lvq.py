@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 
 from kohonen_rs import _core, checks
-from kohonen_rs.data import Table, as_table
+from kohonen_rs.data import Table
 from kohonen_rs.data.convert import Floats, as_floats
 from kohonen_rs.estimators.quantizer import UnitModel
 from kohonen_rs.estimators.supervised import commonest, encode_labels
@@ -30,9 +30,9 @@ _SCL1 = _Stage("scl1", 0.1, 400)
 _STAGES = {
     "scl1": _SCL1,
     "olvq1": _Stage("scl1", 0.3, 200),
-    "scl2": _Stage("scl2", 0.05, 400),
-    "lvq3": _Stage("lvq3", 0.05, 800),
-    "glvq": _Stage("glvq", 0.2, 1000),
+    "scl2": _Stage("scl2", 0.12, 800),
+    "lvq3": _Stage("lvq3", 0.1, 800),
+    "glvq": _Stage("glvq", 0.25, 1000),
 }
 _FINE_TUNERS = "scl2", "lvq3"
 
@@ -81,9 +81,9 @@ class LVQ(ClassifierMixin, UnitModel):  # type: ignore[misc]
         steps: int | None = None,
         schedule: str = "linear",
         learning_rate: float | None = None,
-        window: float = 0.3,
+        window: float = 0.2,
         epsilon: float = 0.1,
-        sharpness: float = 4.0,
+        sharpness: float = 10.0,
         init: ArrayLike | str = "k-means++",
         scale: str | None = None,
         shuffle: bool = True,
@@ -109,7 +109,7 @@ class LVQ(ClassifierMixin, UnitModel):  # type: ignore[misc]
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train on `X`, (rows, features), with labels of any sortable type."""
-        table, seed = as_table(X).weighted(sample_weight), checks.seed(self.random_state)
+        table, seed = self._training_table(X, sample_weight), checks.seed(self.random_state)
         stage = _STAGES[checks.choice("rule", self.rule, _STAGES)]
         classes, codes = encode_labels(y, table)
         feed, space = self._feed(table, seed, classes=codes), self._new_space(table)

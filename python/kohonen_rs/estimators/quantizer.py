@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from kohonen_rs import checks
-from kohonen_rs.data import Table
+from kohonen_rs.data import Table, as_table
 from kohonen_rs.data.convert import Floats
 from kohonen_rs.data.table import Indices, Weights
 from kohonen_rs.estimators.base import Estimator
@@ -42,20 +42,21 @@ class UnitModel(Estimator):
         metric, weights, *_ = Space.checked(self.metric, self.feature_weights, self.n_features_in_)
         return Space(metric, weights, self.offset_, self.scale_)
 
-    def _jobs(self, table: Table) -> int | None:
-        return table.jobs(checks.jobs(self.n_jobs))
+    def _training_table(self, X: Any, sample_weight: Any, resume: bool = False) -> Table:
+        table = self._table(X) if resume else as_table(X)
+        return table.weighted(sample_weight).threaded(self.n_jobs)
 
     def _new_space(self, table: Table) -> Space:
         space = Space.checked(self.metric, self.feature_weights, table.features)
-        return with_scaling(space, self.scale, table, self._jobs(table))
+        return with_scaling(space, self.scale, table)
 
     def _feed(self, table: Table, seed: int, **targets: Any) -> Feed:
         shuffle = checks.flag("shuffle", self.shuffle)
-        return Feed(table, seed if shuffle else None, self._jobs(table), **targets)
+        return Feed(table, seed if shuffle else None, **targets)
 
     def _search(self, X: Any) -> tuple[Table, Codebook]:
-        table = self._table(X)
-        return table, Codebook(self._units, self.space_, self._jobs(table))
+        table = self._table(X).threaded(self.n_jobs)
+        return table, Codebook(self._units, self.space_, table.n_jobs)
 
 
 class Quantizer(UnitModel):

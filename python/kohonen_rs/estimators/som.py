@@ -140,7 +140,7 @@ class SOM(TransformerMixin, MapAnalysis):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Train the map on `X`, (rows, features). NaN marks a missing value; `y` is ignored."""
-        table, seed = as_table(X).weighted(sample_weight), checks.seed(self.random_state)
+        table, seed = self._training_table(X, sample_weight), checks.seed(self.random_state)
         is_online = checks.choice("algorithm", self.algorithm, ("batch", "online")) == "online"
         feed = self._feed(table, seed) if is_online else None
         if not is_online and checks.number("conscience", self.conscience):
@@ -170,7 +170,7 @@ class SOM(TransformerMixin, MapAnalysis):  # type: ignore[misc]
         sigma, as it does after `fit`. The first call sets the shape, the scaling and the start.
         """
         fitted, seed = self.__sklearn_is_fitted__(), checks.seed(self.random_state)
-        table = (self._table(X) if fitted else as_table(X)).weighted(sample_weight)
+        table = self._training_table(X, sample_weight, resume=fitted)
         feed = self._feed(table, seed)
         space = self.space_ if fitted else self._new_space(table)
         lattice, start = (self.lattice_, self._units) if fitted else self._start(table, space, seed)
@@ -285,9 +285,7 @@ class SOM(TransformerMixin, MapAnalysis):  # type: ignore[misc]
     ) -> batch.BatchPlan:
         sigma, auto = self._sigma(lattice), self.epochs == "auto"
         epochs = batch.auto_epochs(sigma, self._starts_in_order()) if auto else int(self.epochs)
-        return batch.BatchPlan(
-            space, lattice, self.neighborhood, sigma, epochs, auto, seed, self._jobs(table)
-        )
+        return batch.BatchPlan(space, lattice, self.neighborhood, sigma, epochs, auto, seed)
 
     def _publish_map(
         self, table: Table, space: Space, lattice: Lattice, training: Training, memory: Any

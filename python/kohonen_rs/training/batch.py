@@ -18,7 +18,7 @@ from kohonen_rs.training.schedule import Schedule, derived_seed
 from kohonen_rs.training.start import Units
 from kohonen_rs.training.statistics import NO_VALUES
 
-_ROWS_PER_NEIGHBORHOOD = 15
+_ROWS_PER_NEIGHBORHOOD = 6
 _LEAST_ROWS = 1000
 _MAX_STRIDE = 32
 
@@ -35,7 +35,6 @@ class BatchPlan:
     thin: bool
     """Whether epochs before the last may visit a sample of the rows."""
     seed: int
-    n_jobs: int | None
 
     def train(self, table: Table, start: Units, verbose: bool, tol: Tolerance | None) -> Training:
         with progress_bar(verbose, self.epochs, "epoch") as advance:
@@ -46,15 +45,13 @@ class BatchPlan:
         rows = _effective_rows(table)
         for index in count():
             sigma = self.sigma.at(index, self.epochs)
-            stride = self._stride(rows, index, sigma)
+            stride = self._stride(rows, table.features, index, sigma)
             thinning = Thinning(derived_seed(self.seed, index), stride) if stride > 1 else None
-            epoch = table.accumulate(
-                partial(_new_epoch, weights, self.space), self.n_jobs, thinning
-            )
+            epoch = table.accumulate(partial(_new_epoch, weights, self.space), thinning)
             wins, distance_sum = epoch.tally()
             if thinning is None and not wins.any():
                 raise ValueError(NO_VALUES)
-            weights = epoch.finish(self.lattice, self.neighborhood, sigma, self.n_jobs).reshape(
+            weights = epoch.finish(self.lattice, self.neighborhood, sigma, table.n_jobs).reshape(
                 weights.shape
             )
             del epoch
@@ -65,17 +62,19 @@ class BatchPlan:
                 record(index, wins, distance_sum, rows=table.rows // stride, sigma=sigma),
             )
 
-    def _stride(self, rows: float, index: int, sigma: float) -> int:
+    def _stride(self, rows: float, features: int, index: int, sigma: float) -> int:
         """A wide neighborhood averages over many units, so it needs few rows for each.
 
+        Means of many features are noisier and get more.
         The stride is capped, and falls towards the end, so that rare populations are still seen.
         """
         left = self.epochs - 1 - index
         if not self.thin or left <= 0:
             return 1
         width = max(sigma, 0.5) ** min(2, sum(side > 1 for side in self.lattice.shape))
-        wanted = max(_LEAST_ROWS, _ROWS_PER_NEIGHBORHOOD * self.lattice.units / width)
-        return max(1, min(round(rows / wanted), _MAX_STRIDE, 4 * 2 ** min(left, 9)))
+        each = _ROWS_PER_NEIGHBORHOOD * max(1, features / 16) ** 0.25
+        wanted = max(_LEAST_ROWS, each * self.lattice.units / width)
+        return max(1, min(int(rows / wanted), _MAX_STRIDE, 4 * 2 ** min(left, 9)))
 
 
 def auto_epochs(sigma: Schedule, ordered_start: bool) -> int:

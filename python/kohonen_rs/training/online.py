@@ -30,7 +30,6 @@ class Feed:
     table: Table
     seed: int | None
     """None keeps the table's order."""
-    n_jobs: int | None
     classes: NDArray[np.uint32] | None = None
     outputs: Floats | None = None
 
@@ -51,7 +50,7 @@ class Feed:
             classes = None if self.classes is None else self.classes[chosen]
             outputs = None if self.outputs is None else self.outputs[chosen]
             won, distances = network.train(
-                block.astype(table.dtype, copy=False), weights, classes, outputs, self.n_jobs
+                block.astype(table.dtype, copy=False), weights, classes, outputs, table.n_jobs
             )
             wins, distance_sum = wins + won * usual, distance_sum + distances * usual
             advance(len(block))

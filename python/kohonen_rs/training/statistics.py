@@ -39,20 +39,20 @@ class _Accumulator:
         self._columns = totals if first else _core.learn.merge_moments(self._columns, totals)
 
 
-def moments(table: Table, n_jobs: int | None) -> Moments:
+def moments(table: Table) -> Moments:
     """Summarize all rows. This refuses infinities, and a table without a value."""
-    found = Moments(*table.accumulate(_Accumulator, n_jobs).totals().reshape(-1, 5).T.copy())
+    found = Moments(*table.accumulate(_Accumulator).totals().reshape(-1, 5).T.copy())
     if not found.weight.any():
         raise ValueError(NO_VALUES)
     return found
 
 
-def with_scaling(space: Space, scale: Any, table: Table, n_jobs: int | None) -> Space:
+def with_scaling(space: Space, scale: Any, table: Table) -> Space:
     """The space on scaled columns. A column that is constant or has no values keeps its size."""
     if scale is None:
         return space
     standard = checks.choice("scale", scale, ("standard", "minmax")) == "standard"
-    columns = moments(table, n_jobs)
+    columns = moments(table)
     offset = columns.mean if standard else np.where(columns.weight > 0, columns.low, 0.0)
     spread = columns.deviation if standard else columns.high - columns.low
     return space._replace(offset=offset, scale=np.where(spread > 1e-300, spread, 1.0))

@@ -1,14 +1,15 @@
 //! What comes before training: column statistics, samples of rows and starting points.
 
-use numpy::PyReadonlyArray1;
 use numpy::prelude::*;
+use numpy::{Element, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use super::Flat;
-use crate::bindings::call::{run, values};
+use crate::bindings::call::{new_array, run, values, values_mut};
 use crate::bindings::intake::{Column, SpaceSpec, Table, column};
 use crate::learn::{init, moments::Moments};
-use crate::memory::{collected, reserved};
+use crate::matrix::gather;
+use crate::memory::reserved;
 use crate::rng;
 
 /// Five numbers a column, in the order of [`Moments`]' fields.
@@ -59,17 +60,63 @@ fn merge_moments<'py>(
 }
 
 /// Positions `start..stop` of a random order of `0..len`.
-#[pyfunction]
+#[pyfunction(signature = (seed, len, start, stop, n_jobs = Some(1)))]
 fn shuffled(
     py: Python<'_>,
     seed: u64,
     len: usize,
     start: usize,
     stop: usize,
+    n_jobs: Option<isize>,
 ) -> PyResult<Flat<'_, isize>> {
-    let order = (start..stop.min(len))
-        .map(|position| rng::shuffled(seed, len as u64, position as u64) as isize);
-    Ok(py.detach(|| collected(order))?.into_pyarray(py))
+    const JOB: usize = 1 << 14;
+    let order: Flat<isize> = new_array(py, &[stop.min(len).saturating_sub(start)])?;
+    let mut writable = order.readwrite();
+    let jobs = values_mut(&mut writable, "order")?
+        .chunks_mut(JOB)
+        .enumerate();
+    run(py, n_jobs, |runner| {
+        runner.for_each(jobs, |(job, order)| {
+            for (position, row) in (start + job * JOB..).zip(order) {
+                *row = rng::shuffled(seed, len as u64, position as u64) as isize;
+            }
+            Ok(())
+        })
+    })?;
+    Ok(order)
+}
+
+/// A row-major copy of some rows.
+#[pyfunction]
+fn take<'py>(
+    data: Table<'py>,
+    rows: PyReadonlyArray1<isize>,
+    n_jobs: Option<isize>,
+) -> PyResult<Bound<'py, PyAny>> {
+    fn copy<'py, T: Element + Copy>(
+        data: &PyReadonlyArray2<'py, T>,
+        rows: &[isize],
+        n_jobs: Option<isize>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, all, cols, by_columns) = (
+            data.py(),
+            data.as_slice()?,
+            data.shape()[1],
+            !data.is_c_contiguous(),
+        );
+        let taken: Bound<PyArray2<T>> = new_array(py, &[rows.len(), cols])?;
+        let mut writable = taken.readwrite();
+        let out = values_mut(&mut writable, "rows")?;
+        run(py, n_jobs, |runner| {
+            gather(all, cols, by_columns, rows, out, runner)
+        })?;
+        Ok(taken.into_any())
+    }
+    data.matrix()?;
+    match &data {
+        Table::Single(data) => copy(data, values(&rows, "rows")?, n_jobs),
+        Table::Double(data) => copy(data, values(&rows, "rows")?, n_jobs),
+    }
 }
 
 /// One number at random from each run of `stride`, of those in `start..stop`, less `start`.
@@ -131,6 +178,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(moments, module)?)?;
     module.add_function(wrap_pyfunction!(merge_moments, module)?)?;
     module.add_function(wrap_pyfunction!(shuffled, module)?)?;
+    module.add_function(wrap_pyfunction!(take, module)?)?;
     module.add_function(wrap_pyfunction!(stratified, module)?)?;
     module.add_function(wrap_pyfunction!(principal_axes, module)?)?;
     module.add_function(wrap_pyfunction!(kmeans_plus_plus, module)?)

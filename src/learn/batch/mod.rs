@@ -264,6 +264,7 @@ impl Partial {
             .units
             .iter()
             .for_each(|&unit| slots[unit as usize] = NO_UNIT);
+        partial.distance_sum = winners.distance_sum(weights);
         Ok(partial)
     }
 
@@ -277,21 +278,20 @@ impl Partial {
         slots: &[u32],
     ) {
         let (lanes, width, zero) = (S::f64s::LEN, origin.len(), S::f64s::splat(simd, 0.0));
-        let (rows, mut distance_sum) = (winners.rows, 0.0);
+        let (rows, all_sums, counts) = (winners.rows, &mut self.sums[..], &mut self.counts[..]);
         for (row, &unit) in winners.units.iter().enumerate() {
             let weight = weights.map_or(1.0, |weights| weights[row]);
             let Some(&slot) = slots.get(unit as usize).filter(|_| weight > 0.0) else {
                 continue;
             };
-            self.counts[slot as usize] += weight;
-            distance_sum += weight * winners.rough_distance(row);
+            counts[slot as usize] += weight;
             let start = slot as usize * width;
-            let sums = self.sums[start..][..width].chunks_exact_mut(lanes);
-            for (vector, (sums, origin)) in sums.zip(origin.chunks_exact(lanes)).enumerate() {
-                let mut x =
-                    rows.load_f64(simd, row, vector * lanes) - S::f64s::from_slice(simd, origin);
+            let sums = &mut all_sums[start..][..width];
+            for col in (0..width / lanes).map(|vector| vector * lanes) {
+                let (sums, origin) = (&mut sums[col..col + lanes], &origin[col..col + lanes]);
+                let mut x = rows.load_f64(simd, row, col) - S::f64s::from_slice(simd, origin);
                 if MISSING {
-                    let counts = &mut self.feature_counts[start + vector * lanes..][..lanes];
+                    let counts = &mut self.feature_counts[start + col..][..lanes];
                     (S::f64s::from_slice(simd, counts) + x.is_nan().select(zero, zero + weight))
                         .store_slice(counts);
                     x = x.is_nan().select(zero, x);
@@ -300,7 +300,6 @@ impl Partial {
                     .store_slice(sums);
             }
         }
-        self.distance_sum = distance_sum;
     }
 
     /// `width` is the length of a row of `self.sums`.

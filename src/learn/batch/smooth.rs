@@ -75,22 +75,21 @@ impl Table {
         for axis in lattice.axes() {
             stride /= axis.len;
             let profile = profile(axis, 1, &kernel, runner);
-            let pass = smoothed.as_ref().unwrap_or(self).combine(
-                self.rows(),
+            // The units along later axes lie side by side, and are summed as one long row.
+            let input = smoothed.as_ref().unwrap_or(self);
+            smoothed = Some(input.combine(
+                self.rows() / stride,
+                stride,
                 axis.len,
                 runner,
-                |unit, sources| {
-                    let index = unit / stride % axis.len;
-                    let first = unit - index * stride;
-                    sources
-                        .rows
-                        .extend((0..axis.len).map(|other| first + other * stride));
+                |row, sources| {
+                    let index = row % axis.len;
+                    sources.rows.extend(row - index..row - index + axis.len);
                     sources
                         .factors
                         .extend(&profile[axis.len - 1 - index..][..axis.len]);
                 },
-            );
-            smoothed = Some(pass?);
+            )?);
         }
         Ok(smoothed.unwrap_or_else(|| self.clone()))
     }
@@ -102,14 +101,14 @@ impl Table {
             profile(&axes[0], 1, kernel, runner),
             profile(&axes[1], 2, kernel, runner),
         );
-        let halves = self.combine(2 * rows * cols, rows / 2, runner, |point, sources| {
+        let halves = self.combine(2 * rows * cols, 1, rows / 2, runner, |point, sources| {
             let (row, half) = (point / (2 * cols), point % (2 * cols));
             for other in (half % 2..rows).step_by(2) {
                 sources.rows.push(other * cols + half / 2);
                 sources.factors.push(down[rows - 1 - row + other]);
             }
         })?;
-        halves.combine(rows * cols, 2 * cols, runner, |unit, sources| {
+        halves.combine(rows * cols, 1, 2 * cols, runner, |unit, sources| {
             let (row, half) = (unit / cols, 2 * (unit % cols) + unit / cols % 2);
             sources.rows.extend(row * 2 * cols..(row + 1) * 2 * cols);
             sources
@@ -126,6 +125,7 @@ impl Table {
         let box_size = lattice.box_size(radius);
         self.combine(
             self.rows(),
+            1,
             8 * box_size.min(winners.len()),
             runner,
             |unit, sources| {
@@ -164,21 +164,24 @@ impl Table {
     }
 
     /// A table whose every row is the sum that `list` describes, of about `terms` terms.
+    /// Here a row, of the input too, is `joined` of the table's own.
     fn combine(
         &self,
         rows: usize,
+        joined: usize,
         terms: usize,
         runner: &Runner,
         list: impl Fn(usize, &mut Sources) + Sync,
     ) -> Result<Self> {
-        let mut values = filled(0.0, rows * self.width)?;
-        let job_rows = (1usize << 20).div_ceil((terms + 1) * (self.width + 16));
-        let jobs = values.chunks_mut(job_rows * self.width).enumerate();
+        let width = joined * self.width;
+        let mut values = filled(0.0, rows * width)?;
+        let job_rows = (1usize << 18).div_ceil((terms + 1) * (width + 16));
+        let jobs = values.chunks_mut(job_rows * width).enumerate();
         runner.for_each_with(
             jobs,
             || Ok(Sources::default()),
             |sources, (job, values)| {
-                for (row, out) in (job * job_rows..).zip(values.chunks_exact_mut(self.width)) {
+                for (row, out) in (job * job_rows..).zip(values.chunks_exact_mut(width)) {
                     sources.rows.clear();
                     sources.factors.clear();
                     list(row, sources);
@@ -216,13 +219,14 @@ impl Table {
         let lanes = S::f64s::LEN;
         let mut sums = [S::f64s::splat(simd, 0.0); N];
         for (&row, &factor) in sources.rows.iter().zip(&sources.factors) {
-            let values = self.values[row * self.width + first..][..N * lanes].chunks_exact(lanes);
-            for (sum, values) in sums.iter_mut().zip(values) {
-                *sum = S::f64s::from_slice(simd, values).mul_add(factor, *sum);
+            let values = &self.values[row * out.len() + first..][..N * lanes];
+            for (i, sum) in sums.iter_mut().enumerate() {
+                *sum =
+                    S::f64s::from_slice(simd, &values[i * lanes..][..lanes]).mul_add(factor, *sum);
             }
         }
-        for (sum, out) in sums.iter().zip(out[first..].chunks_exact_mut(lanes)) {
-            sum.store_slice(out);
+        for (i, sum) in sums.iter().enumerate() {
+            sum.store_slice(&mut out[first + i * lanes..][..lanes]);
         }
         N * lanes
     }

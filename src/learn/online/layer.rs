@@ -7,12 +7,13 @@ use fearless_simd::prelude::*;
 
 use crate::error::Result;
 use crate::learn::moments::Moments;
+use crate::learn::neighborhood::{Kernel, Neighborhood};
 use crate::memory::filled;
-use crate::search::{Fold, Metric, Space, power_of_two, with_constant_fold};
+use crate::search::{CHAINS, Fold, Metric, Space, power_of_two, with_constant_fold};
 use crate::simd::Real;
 
-/// Features are padded to a multiple of this, and summed in as many independent chains.
-const CHAINS: usize = 4;
+/// In a layer of this many vectors, moving all costs less than a mispredicted choice of some.
+const SMALL_LAYER: usize = 128;
 
 /// A vector of `T` with as many lanes as the processor has.
 pub type Lanes<S, T> = <T as SimdFloatElement>::Native<S>;
@@ -179,9 +180,12 @@ impl<S: Simd, T: Real> Layer<S, T> {
         if self.repelled || !self.previous.complete {
             self.move_units();
         }
+        let (plain, width) = (complete && self.uniform, self.bounds.len());
         match Fold::of(self.metric) {
-            Fold::Squares if complete && self.uniform => self.sweep(Fold::Squares, false),
-            fold => with_constant_fold!(fold, fold => self.sweep(fold, true)),
+            // A constant width unrolls the loop, whose upkeep would otherwise outweigh its work.
+            Fold::Squares if plain && width == CHAINS => self.sweep(Fold::Squares, false, CHAINS),
+            Fold::Squares if plain => self.sweep(Fold::Squares, false, width),
+            fold => with_constant_fold!(fold, fold => self.sweep(fold, true, width)),
         }
         let last = self.scores.len() - 1;
         let spare = self.indices(last).simd_ge(T::of(self.units as f64));
@@ -234,64 +238,64 @@ impl<S: Simd, T: Real> Layer<S, T> {
     }
 
     #[inline(always)]
-    fn sweep(&mut self, fold: Fold, weighted: bool) {
-        let (simd, width) = (self.simd, self.bounds.len());
-        let tiles = self.weights.chunks_exact_mut(width).zip(&mut self.scores);
-        for ((weights, score), (pulled, &pull)) in
-            tiles.zip(self.pulled.iter_mut().zip(&self.pulls))
-        {
-            *score = match std::mem::take(pulled) {
+    fn sweep(&mut self, fold: Fold, weighted: bool, width: usize) {
+        let [values, factors, targets] = [
+            &self.current.values,
+            &self.current.factors,
+            &self.previous.values,
+        ]
+        .map(|row| row[..width].as_chunks().0);
+        let (simd, tiles) = (self.simd, self.scores.len());
+        let (all, pulled, pulls) = (
+            &mut self.weights[..],
+            &mut self.pulled[..tiles],
+            &self.pulls[..tiles],
+        );
+        for (tile, score) in self.scores.iter_mut().enumerate() {
+            let (weights, factors) = (
+                all[tile * width..][..width].as_chunks_mut().0,
+                weighted.then_some(factors),
+            );
+            *score = match std::mem::take(&mut pulled[tile]) {
                 true => Self::score_tile(
                     simd,
                     fold,
-                    weighted,
-                    &self.current,
                     weights,
-                    Some((pull, &self.previous)),
+                    values,
+                    factors,
+                    Some((pulls[tile], targets)),
                 ),
-                false => Self::score_tile(simd, fold, weighted, &self.current, weights, None),
+                false => Self::score_tile(simd, fold, weights, values, factors, None),
             };
         }
     }
 
+    /// Scores a tile against `values`, after moving it by the `pending` pull towards its targets.
     #[inline(always)]
     fn score_tile(
         simd: S,
         fold: Fold,
-        weighted: bool,
-        input: &Input<T>,
-        weights: &mut [Lanes<S, T>],
-        pending: Option<(Lanes<S, T>, &Input<T>)>,
+        weights: &mut [[Lanes<S, T>; CHAINS]],
+        values: &[[T; CHAINS]],
+        factors: Option<&[[T; CHAINS]]>,
+        pending: Option<(Lanes<S, T>, &[[T; CHAINS]])>,
     ) -> Lanes<S, T> {
         let splat = Lanes::<S, T>::splat;
         let mut sums = [[splat(simd, T::of(0.0)); 2]; CHAINS];
-        let targets = pending
-            .map_or(input, |(_, previous)| previous)
-            .values
-            .as_chunks::<CHAINS>()
-            .0;
-        let inputs = input
-            .values
-            .as_chunks::<CHAINS>()
-            .0
-            .iter()
-            .zip(input.factors.as_chunks::<CHAINS>().0);
-        for ((weights, targets), (values, factors)) in weights
-            .as_chunks_mut::<CHAINS>()
-            .0
-            .iter_mut()
-            .zip(targets)
-            .zip(inputs)
-        {
+        for (at, (weights, values)) in weights.iter_mut().zip(values).enumerate() {
             for i in 0..CHAINS {
-                if let Some((pull, _)) = pending {
-                    weights[i] = (splat(simd, targets[i]) - weights[i]).mul_add(pull, weights[i]);
+                if let Some((pull, targets)) = pending {
+                    weights[i] =
+                        (splat(simd, targets[at][i]) - weights[i]).mul_add(pull, weights[i]);
                 }
-                let factor = weighted.then_some(splat(simd, factors[i]));
+                let factor = factors.map(
+                    #[inline(always)]
+                    |factors| splat(simd, factors[at][i]),
+                );
                 sums[i] = fold.step(sums[i], splat(simd, values[i]), weights[i], factor);
             }
         }
-        fold.score(fold.join(fold.join(sums[0], sums[1]), fold.join(sums[2], sums[3])))
+        fold.score(fold.join(sums))
     }
 
     /// Σ (x − center)(w − center) over the current row's features, for a tile of units.
@@ -375,13 +379,19 @@ impl<S: Simd, T: Real> Layer<S, T> {
             .indices(tile)
             .simd_eq(T::of(unit as f64))
             .select(self.splat(pull), others);
-        self.pull_tile(tile, pulls, pull < 0.0);
+        (self.pulls[tile], self.pulled[tile]) = (pulls, true);
+        self.repelled |= pull < 0.0;
     }
 
-    /// Moves a tile of units; `repels` must be set if a pull is negative.
+    /// Pulls every unit by `rate` times Φ at its `squared` lattice distance.
     #[inline(always)]
-    pub fn pull_tile(&mut self, tile: usize, pulls: Lanes<S, T>, repels: bool) {
-        (self.pulls[tile], self.pulled[tile]) = (pulls, true);
-        self.repelled |= repels;
+    pub fn pull_within(&mut self, squared: &[Lanes<S, T>], kernel: &Kernel, rate: Lanes<S, T>) {
+        let (kernel, small) = (*kernel, self.weights.len() <= SMALL_LAYER);
+        for ((pull, pulled), &squared) in self.pulls.iter_mut().zip(&mut self.pulled).zip(squared) {
+            if small || squared.simd_le(T::of(kernel.reach_squared)).any_true() {
+                (*pull, *pulled) = (kernel.at(squared) * rate, true);
+            }
+        }
+        self.repelled |= kernel.neighborhood == Neighborhood::MexicanHat;
     }
 }

@@ -5,7 +5,7 @@ use fearless_simd::prelude::*;
 use super::layer::{Lanes, Layer, Scored};
 use crate::error::Result;
 use crate::learn::lattice::Lattice;
-use crate::learn::neighborhood::Neighborhood;
+use crate::learn::neighborhood::{Kernel, Neighborhood};
 use crate::learn::schedule::Schedule;
 use crate::simd::Real;
 
@@ -81,6 +81,8 @@ pub struct Teacher<'a, S: Simd, T: Real> {
     rule: &'a Rule,
     /// The map's coordinates by axis, or the units' classes.
     lanes: Vec<Vec<Lanes<S, T>>>,
+    /// Each unit's squared lattice distance from the winner.
+    squared: Vec<Lanes<S, T>>,
     center: Vec<T>,
     /// DCL's y.
     activations: &'a mut [f64],
@@ -92,6 +94,7 @@ impl<'a, S: Simd, T: Real> Teacher<'a, S, T> {
         let mut teacher = Self {
             rule,
             lanes: Vec::new(),
+            squared: layer.spread(0.0, |_| 0.0)?,
             center: Vec::new(),
             activations,
         };
@@ -152,7 +155,7 @@ impl<'a, S: Simd, T: Real> Teacher<'a, S, T> {
 
     #[inline(always)]
     fn som(
-        &self,
+        &mut self,
         layer: &mut Layer<S, T>,
         step: &Step,
         lattice: &Lattice,
@@ -165,16 +168,32 @@ impl<'a, S: Simd, T: Real> Teacher<'a, S, T> {
             f64::from(T::MANTISSA_BITS - 3) * std::f64::consts::LN_2,
         );
         let winner = lattice.coordinates(step.winner.unit);
-        for tile in 0..layer.scores.len() {
-            let mut squared = layer.splat(0.0);
-            for ((axis, coordinates), &winner) in lattice.axes().iter().zip(&self.lanes).zip(winner)
-            {
-                squared += axis.squared_lanes(coordinates[tile] - T::of(winner));
+        for (rank, ((axis, coordinates), &winner)) in lattice
+            .axes()
+            .iter()
+            .zip(&self.lanes)
+            .zip(winner)
+            .enumerate()
+        {
+            let (axis, winner) = (*axis, layer.splat(winner));
+            for (squared, &coordinates) in self.squared.iter_mut().zip(coordinates) {
+                let term = axis.squared_lanes(coordinates - winner);
+                *squared = if rank == 0 { term } else { *squared + term };
             }
-            if squared.simd_le(T::of(kernel.reach_squared)).any_true() {
-                let pulls = kernel.at(squared) * T::of(step.rate);
-                layer.pull_tile(tile, pulls, neighborhood == Neighborhood::MexicanHat);
-            }
+        }
+        let rate = layer.splat(step.rate);
+        // The Gaussian gets a loop of its own, free of the other shapes' branches.
+        if neighborhood == Neighborhood::Gaussian {
+            layer.pull_within(
+                &self.squared,
+                &Kernel {
+                    neighborhood: Neighborhood::Gaussian,
+                    ..kernel
+                },
+                rate,
+            );
+        } else {
+            layer.pull_within(&self.squared, &kernel, rate);
         }
     }
 
