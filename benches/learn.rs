@@ -14,10 +14,18 @@ mod common;
 use common::{Group, quick, sheet};
 
 const ROWS: usize = 20_000;
-const NEIGHBORHOODS: [Neighborhood; 4] = [Neighborhood::Gaussian, Neighborhood::Bubble, Neighborhood::MexicanHat, Neighborhood::Triangle];
+const NEIGHBORHOODS: [Neighborhood; 4] = [
+    Neighborhood::Gaussian,
+    Neighborhood::Bubble,
+    Neighborhood::MexicanHat,
+    Neighborhood::Triangle,
+];
 
 fn start(units: usize, features: usize) -> (Vec<f64>, Space) {
-    let weights = sheet(units, features, 0.1, 2).into_iter().map(f64::from).collect();
+    let weights = sheet(units, features, 0.1, 2)
+        .into_iter()
+        .map(f64::from)
+        .collect();
     (weights, Space::new(Metric::Euclidean, features))
 }
 
@@ -30,7 +38,9 @@ fn batch(criterion: &mut Criterion) {
     let (data, (weights, space)) = (sheet(ROWS, 16, 0.1, 1), start(1024, 16));
     let accumulate = || {
         let mut epoch = Epoch::new(weights.clone(), space.clone(), &runner).unwrap();
-        epoch.accumulate(&Matrix::new(&data[..], 16), None, &runner).unwrap();
+        epoch
+            .accumulate(&Matrix::new(&data[..], 16), None, &runner)
+            .unwrap();
         epoch
     };
     group.bench_function("accumulate", |bencher| bencher.iter(accumulate));
@@ -47,10 +57,18 @@ fn batch(criterion: &mut Criterion) {
 
 fn time_steps(group: &mut Group, name: &str, network: &Network) {
     let (features, runner) = (network.space.features(), Runner::new(1));
-    let (data, classes) = (sheet(ROWS, features, 0.1, 1), (0..ROWS as u32).map(|row| row % 10).collect::<Vec<_>>());
-    let samples = Samples { classes: Some(&classes), ..Samples::new(Matrix::new(&data[..], features)) };
+    let (data, classes) = (
+        sheet(ROWS, features, 0.1, 1),
+        (0..ROWS as u32).map(|row| row % 10).collect::<Vec<_>>(),
+    );
+    let samples = Samples {
+        classes: Some(&classes),
+        ..Samples::new(Matrix::new(&data[..], features))
+    };
     group.throughput(Throughput::Elements(ROWS as u64));
-    group.bench_function(name, |bencher| bencher.iter(|| network.clone().train(&samples, &runner).unwrap()));
+    group.bench_function(name, |bencher| {
+        bencher.iter(|| network.clone().train(&samples, &runner).unwrap())
+    });
 }
 
 fn online(criterion: &mut Criterion) {
@@ -61,26 +79,61 @@ fn online(criterion: &mut Criterion) {
     };
     for neighborhood in NEIGHBORHOODS {
         let lattice = Lattice::rectangular(&[16, 16]).unwrap();
-        let rule = Rule::Som { lattice, neighborhood, sigma: falling(4.0, 0.5) };
-        time_steps(&mut group, &format!("som/{neighborhood:?}"), &network(256, 8, rule));
+        let rule = Rule::Som {
+            lattice,
+            neighborhood,
+            sigma: falling(4.0, 0.5),
+        };
+        time_steps(
+            &mut group,
+            &format!("som/{neighborhood:?}"),
+            &network(256, 8, rule),
+        );
     }
-    let supervised = |rule| Rule::Supervised { rule, classes: (0..50).map(|unit| unit % 10).collect() };
-    let dcl = |full| Rule::Dcl { full, center: vec![0.0; 64], spread: 0.7 };
+    let supervised = |rule| Rule::Supervised {
+        rule,
+        classes: (0..50).map(|unit| unit % 10).collect(),
+    };
+    let dcl = |full| Rule::Dcl {
+        full,
+        center: vec![0.0; 64],
+        spread: 0.7,
+    };
     let rules = [
         ("ucl", Rule::Ucl),
         ("dcl", dcl(false)),
         ("dcl_full", dcl(true)),
         ("scl1", supervised(SupervisedRule::Scl1)),
         ("scl2", supervised(SupervisedRule::Scl2 { window: 0.2 })),
-        ("lvq3", supervised(SupervisedRule::Lvq3 { window: 0.2, epsilon: 0.1 })),
+        (
+            "lvq3",
+            supervised(SupervisedRule::Lvq3 {
+                window: 0.2,
+                epsilon: 0.1,
+            }),
+        ),
         ("glvq", supervised(SupervisedRule::Glvq { sharpness: 10.0 })),
     ];
     for (name, rule) in rules {
         time_steps(&mut group, name, &network(50, 64, rule));
     }
-    time_steps(&mut group, "conscience", &Network { conscience: 1.0, ..network(50, 64, Rule::Ucl) });
+    time_steps(
+        &mut group,
+        "conscience",
+        &Network {
+            conscience: 1.0,
+            ..network(50, 64, Rule::Ucl)
+        },
+    );
     let own_rates = Some(vec![0.1; 50]);
-    time_steps(&mut group, "olvq1", &Network { unit_rates: own_rates, ..network(50, 64, supervised(SupervisedRule::Scl1)) });
+    time_steps(
+        &mut group,
+        "olvq1",
+        &Network {
+            unit_rates: own_rates,
+            ..network(50, 64, supervised(SupervisedRule::Scl1))
+        },
+    );
 }
 
 criterion_group!(name = benches; config = quick(); targets = batch, online);

@@ -10,7 +10,10 @@ pub type Group<'a> = BenchmarkGroup<'a, WallTime>;
 /// Short runs: there are many benchmarks, and each is long enough to be steady.
 pub fn quick() -> Criterion {
     let (warm_up, measurement) = (Duration::from_millis(100), Duration::from_millis(400));
-    Criterion::default().sample_size(10).warm_up_time(warm_up).measurement_time(measurement)
+    Criterion::default()
+        .sample_size(10)
+        .warm_up_time(warm_up)
+        .measurement_time(measurement)
 }
 
 /// Rows near a curved two-dimensional sheet, with noise of this size.

@@ -51,7 +51,10 @@ def weights(name: str, values: Any, count: int) -> NDArray[np.float64] | None:
     if values is None:
         return None
     try:
-        array = np.require(np.asarray(values), np.float64, ["C", "A"])
+        array = np.asarray(values)
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"it holds {array.dtype}")
+        array = np.require(array, np.float64, ["C", "A"])
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers: {error}") from error
     if array.shape != (count,):

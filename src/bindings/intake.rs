@@ -1,7 +1,9 @@
 //! Tables, spaces and lattices as the Python layer passes them.
 
+use std::ops::Deref;
+
 use numpy::prelude::*;
-use numpy::{PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{Element, Ix1, Ix2, PyReadonlyArray, ndarray::Dimension};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -10,14 +12,39 @@ use crate::learn::lattice::{Lattice, Topology};
 use crate::matrix::{Matrix, Values};
 use crate::search::Space;
 
-/// A contiguous 2-D array of either precision and either order.
+/// A contiguous array, copied if need be: one that was sent to a Dask worker may not be aligned.
+pub struct Array<'py, T: Element, D: Dimension = Ix1>(PyReadonlyArray<'py, T, D>);
+
+impl<'a, 'py, T: Element + 'a, D: Dimension + 'a> FromPyObject<'a, 'py> for Array<'py, T, D> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'a, 'py, PyAny>) -> PyResult<Self> {
+        let array: PyReadonlyArray<T, D> = object.extract()?;
+        let readable = array.as_slice().is_ok();
+        Ok(Self(if readable {
+            array
+        } else {
+            object.call_method0("copy")?.extract()?
+        }))
+    }
+}
+
+impl<'py, T: Element, D: Dimension> Deref for Array<'py, T, D> {
+    type Target = PyReadonlyArray<'py, T, D>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+/// A 2-D array of either precision and either order.
 pub enum Table<'py> {
-    Single(PyReadonlyArray2<'py, f32>),
-    Double(PyReadonlyArray2<'py, f64>),
+    Single(Array<'py, f32, Ix2>),
+    Double(Array<'py, f64, Ix2>),
 }
 
 /// Optional values, one for each row or feature.
-pub type Column<'py> = Option<PyReadonlyArray1<'py, f64>>;
+pub type Column<'py> = Option<Array<'py, f64>>;
 
 /// `kohonen_rs.geometry.Space`: the metric, feature weights, offset and scale.
 #[derive(FromPyObject)]
@@ -32,10 +59,10 @@ impl<'a, 'py> FromPyObject<'a, 'py> for Table<'py> {
 
     // A derived version would build an exception for every `f64` array, which costs microseconds.
     fn extract(array: Borrowed<'a, 'py, PyAny>) -> PyResult<Self> {
-        array
-            .extract()
-            .map(Self::Single)
-            .or_else(|_| Ok(Self::Double(array.extract()?)))
+        Ok(match array.is_instance_of::<numpy::PyArray2<f32>>() {
+            true => Self::Single(array.extract()?),
+            false => Self::Double(array.extract()?),
+        })
     }
 }
 

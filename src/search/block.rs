@@ -50,8 +50,14 @@ impl<'a> Block<'a> {
     pub fn search(&mut self) -> Result<()> {
         let level = self.runner.level();
         let mut pending: Vec<u32> = (0..self.rows.count() as u32).collect();
-        let route = if self.plan.prune { self.route_if_it_pays(&pending)? } else { None };
-        let route = route.as_ref().inspect(|route| pending.clone_from(&route.order));
+        let route = if self.plan.prune {
+            self.route_if_it_pays(&pending)?
+        } else {
+            None
+        };
+        let route = route
+            .as_ref()
+            .inspect(|route| pending.clone_from(&route.order));
         if route.is_none() && self.plan.screen && self.index.tolerance(true).fold == Fold::Squares {
             pending = dispatch!(level, simd => self.screen(simd, &pending))?;
         }
@@ -64,7 +70,8 @@ impl<'a> Block<'a> {
     fn route_if_it_pays(&mut self, all: &[u32]) -> Result<Option<Route<'a>>> {
         let (tiles, frame, rows) = (self.index.tiles(self.runner)?, &self.index.frame, self.rows);
         let level = self.runner.level();
-let route = |members: &[u32]| dispatch!(level, simd => tiles.route(simd, frame, &rows, members));
+        let route =
+            |members: &[u32]| dispatch!(level, simd => tiles.route(simd, frame, &rows, members));
         if self.plan.forced {
             return route(all).map(Some);
         }
@@ -252,7 +259,7 @@ let route = |members: &[u32]| dispatch!(level, simd => tiles.route(simd, frame, 
             let members: Vec<u32> = doubts.iter().map(|doubt| doubt.row).collect();
             packet.load(simd, &self.index.frame, &self.rows, &members, &[])?;
             let bar = S::f32s::from_fn(simd, |lane| doubts[lane.min(doubts.len() - 1)].bar);
-            let bar = self.index.widen::<S>(bar);
+            let bar = self.index.widen::<S>(bar, packet.size);
             shortlists.reset(bar, self.tolerance(&packet).limit::<S>(bar, packet.size));
             self.offer_units(
                 simd,

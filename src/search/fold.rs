@@ -118,11 +118,11 @@ impl Fold {
         match self {
             Self::Norms(_) => b,
             Self::Angle(least) => {
-                let two = V::splat(a.token(), Real::of(2.0));
+                let (zero, two) = (V::Element::of(0.0), V::splat(a.token(), Real::of(2.0)));
                 let doubt = V::splat(a.token(), Real::of(f64::NEG_INFINITY));
-                let score = (two - two * a / b.sqrt()).max(two - two);
+                let score = (two - two * a / b.sqrt()).max(zero);
                 let score = b.simd_lt(V::Element::of(least)).select(doubt, score);
-                b.simd_gt(two - two).select(score, two)
+                b.simd_gt(zero).select(score, two)
             }
             _ => a,
         }

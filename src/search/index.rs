@@ -72,7 +72,11 @@ impl Plan {
                     && features >= 32
                     && units >= 32
                     && units * features >= 16_000;
-                let rows_to_repay_tiles = if units >= 2048 && !screen { 8192 } else { 32_768 };
+                let rows_to_repay_tiles = if units >= 2048 && !screen {
+                    8192
+                } else {
+                    32_768
+                };
                 let many_units =
                     units >= if screen { 1024 } else { 256 } && units * (features + 3) >= 8000;
                 Self {
@@ -164,15 +168,18 @@ impl Index {
         &self.tolerances[usize::from(!complete)]
     }
 
-    /// Raises a score from either fold to cover what the other would have measured.
+    /// Raises a score from either fold to cover what the other would have measured. On a row of
+    /// `size` 0, which has no angle, they do not agree at all.
     #[inline(always)]
-    pub fn widen<S: Simd>(&self, score: S::f32s) -> S::f32s {
+    pub fn widen<S: Simd>(&self, score: S::f32s, size: S::f32s) -> S::f32s {
         let [complete, incomplete] = &self.tolerances;
         if complete.fold == incomplete.fold {
-            score
-        } else {
-            score * complete.slack + incomplete.floor
+            return score;
         }
+        size.simd_gt(0.0).select(
+            score * complete.slack + incomplete.floor,
+            size + f32::INFINITY,
+        )
     }
 
     /// A unit's padded row.

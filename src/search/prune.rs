@@ -133,7 +133,8 @@ impl Tiles {
             keys.extend(keyed.map(|(&key, &row)| u64::from(key) << 32 | u64::from(row)));
         }
         let mut homes = vec![0; rows.count()];
-keys.iter().for_each(|&key| homes[key as u32 as usize] = (key >> 56) as u8);
+        keys.iter()
+            .for_each(|&key| homes[key as u32 as usize] = (key >> 56) as u8);
         keys.sort_unstable();
         Ok(Route {
             tiles: self,

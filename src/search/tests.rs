@@ -167,6 +167,19 @@ fn large_searches_are_exact_whether_or_not_a_strategy_pays() {
 }
 
 #[test]
+fn a_zero_row_ties_with_every_unit_whichever_packet_it_is_in() {
+    let mut data = points(&mut Rng::new(3), 40, 2, 0);
+    (data[0], data[1], data[78], data[79]) = (0.0, 0.0, f64::NAN, f64::NAN);
+    let codebook = points(&mut Rng::new(4), 9, 2, 0);
+    assert_exact(
+        &Matrix::new(&data[..], 2),
+        &codebook,
+        &Space::new(Metric::Cosine, 2),
+        2,
+    );
+}
+
+#[test]
 fn distances_follow_their_definitions() {
     let (row, unit) = ([3.0, f64::NAN, 4.0], [0.0, 9.0, 8.0]);
     let measure = |metric| Space::new(metric, 3).distance(&row, &unit).value;

@@ -1,12 +1,11 @@
 //! Batch training.
 
-use numpy::PyReadonlyArray1;
 use numpy::prelude::*;
 use pyo3::prelude::*;
 
 use super::Flat;
 use crate::bindings::call::{run, values};
-use crate::bindings::intake::{Column, LatticeSpec, SpaceSpec, Table, column};
+use crate::bindings::intake::{Array, Column, LatticeSpec, SpaceSpec, Table, column};
 use crate::learn::batch;
 use crate::memory::collected;
 
@@ -47,7 +46,7 @@ impl Epoch {
         ))
     }
 
-    fn merge(&mut self, totals: (PyReadonlyArray1<f64>, f64)) -> PyResult<()> {
+    fn merge(&mut self, totals: (Array<f64>, f64)) -> PyResult<()> {
         Ok(self.0.merge(values(&totals.0, "totals")?, totals.1)?)
     }
 

@@ -1,12 +1,11 @@
 //! Online training.
 
-use numpy::PyReadonlyArray1;
 use numpy::prelude::*;
 use pyo3::prelude::*;
 
 use super::{Flat, ScheduleSpec};
 use crate::bindings::call::{run, values};
-use crate::bindings::intake::{Column, LatticeSpec, SpaceSpec, Table, column};
+use crate::bindings::intake::{Array, Column, LatticeSpec, SpaceSpec, Table, column};
 use crate::error::choose;
 use crate::learn::online::{self, Grossberg, Samples, SupervisedRule};
 use crate::memory::collected;
@@ -34,7 +33,7 @@ impl Rule {
     }
 
     #[staticmethod]
-    fn dcl(full: bool, center: PyReadonlyArray1<f64>, spread: f64) -> PyResult<Self> {
+    fn dcl(full: bool, center: Array<f64>, spread: f64) -> PyResult<Self> {
         Ok(Self(online::Rule::Dcl {
             full,
             center: center.to_vec()?,
@@ -45,7 +44,7 @@ impl Rule {
     #[staticmethod]
     fn supervised(
         name: &str,
-        classes: PyReadonlyArray1<u32>,
+        classes: Array<u32>,
         window: f64,
         epsilon: f64,
         sharpness: f64,
@@ -69,7 +68,7 @@ impl Rule {
 pub struct Network(online::Network);
 
 /// The step, the conscience's shares, DCL's activations and the units' own rates.
-type Memory<Array> = (u64, Array, Array, Option<Array>);
+type Memory<Values> = (u64, Values, Values, Option<Values>);
 
 #[pymethods]
 impl Network {
@@ -106,7 +105,7 @@ impl Network {
         py: Python<'py>,
         data: Table,
         weights: Column,
-        classes: Option<PyReadonlyArray1<u32>>,
+        classes: Option<Array<u32>>,
         outputs: Option<Table>,
         n_jobs: Option<isize>,
     ) -> PyResult<(Flat<'py>, f64)> {
@@ -158,7 +157,7 @@ impl Network {
         )
     }
 
-    fn recall(&mut self, memory: Memory<PyReadonlyArray1<f64>>) -> PyResult<()> {
+    fn recall(&mut self, memory: Memory<Array<f64>>) -> PyResult<()> {
         let network = &mut self.0;
         (network.step, network.shares, network.activations) =
             (memory.0, memory.1.to_vec()?, memory.2.to_vec()?);

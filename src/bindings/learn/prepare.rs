@@ -1,12 +1,12 @@
 //! What comes before training: column statistics, samples of rows and starting points.
 
 use numpy::prelude::*;
-use numpy::{Element, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{Element, PyArray2, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use super::Flat;
 use crate::bindings::call::{new_array, run, values, values_mut};
-use crate::bindings::intake::{Column, SpaceSpec, Table, column};
+use crate::bindings::intake::{Array, Column, SpaceSpec, Table, column};
 use crate::learn::{init, moments::Moments};
 use crate::matrix::gather;
 use crate::memory::reserved;
@@ -34,11 +34,7 @@ fn moments<'py>(
 }
 
 #[pyfunction]
-fn merge_moments<'py>(
-    py: Python<'py>,
-    a: PyReadonlyArray1<f64>,
-    b: PyReadonlyArray1<f64>,
-) -> PyResult<Flat<'py>> {
+fn merge_moments<'py>(py: Python<'py>, a: Array<f64>, b: Array<f64>) -> PyResult<Flat<'py>> {
     let parse = |&[weight, mean, deviation, low, high]: &[f64; 5]| Moments {
         weight,
         mean,
@@ -90,7 +86,7 @@ fn shuffled(
 #[pyfunction]
 fn take<'py>(
     data: Table<'py>,
-    rows: PyReadonlyArray1<isize>,
+    rows: Array<isize>,
     n_jobs: Option<isize>,
 ) -> PyResult<Bound<'py, PyAny>> {
     fn copy<'py, T: Element + Copy>(

@@ -18,6 +18,9 @@ const SMALL_LAYER: usize = 128;
 /// A vector of `T` with as many lanes as the processor has.
 pub type Lanes<S, T> = <T as SimdFloatElement>::Native<S>;
 
+/// Values by feature, padded with zeros to a whole number of [`CHAINS`].
+type Chained<T> = [[T; CHAINS]];
+
 /// A unit with its score.
 #[derive(Debug, Clone, Copy)]
 pub struct Scored {
@@ -275,10 +278,10 @@ impl<S: Simd, T: Real> Layer<S, T> {
     fn score_tile(
         simd: S,
         fold: Fold,
-        weights: &mut [[Lanes<S, T>; CHAINS]],
-        values: &[[T; CHAINS]],
-        factors: Option<&[[T; CHAINS]]>,
-        pending: Option<(Lanes<S, T>, &[[T; CHAINS]])>,
+        weights: &mut Chained<Lanes<S, T>>,
+        values: &Chained<T>,
+        factors: Option<&Chained<T>>,
+        pending: Option<(Lanes<S, T>, &Chained<T>)>,
     ) -> Lanes<S, T> {
         let splat = Lanes::<S, T>::splat;
         let mut sums = [[splat(simd, T::of(0.0)); 2]; CHAINS];

@@ -1,0 +1,50 @@
+"""`kohonen demo`: each of the library's jobs on data that needs no download."""
+
+import time
+from pathlib import Path
+
+import click
+
+from kohonen_rs.cli.compare import demonstrate
+from kohonen_rs.io.atomic import atomic_path
+
+
+@click.command()
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="demo",
+    show_default=True,
+    help="The folder for the pictures.",
+)
+def demo(out: Path) -> None:
+    """Map digits, segment a depth image and compress a photo, and save a picture of each."""
+    from kohonen_rs.segmentation.demo import run_demo
+
+    out.mkdir(parents=True, exist_ok=True)
+    for job in _map_digits, run_demo, demonstrate:
+        click.echo(job(out))
+
+
+def _map_digits(folder: Path) -> str:
+    from matplotlib.figure import Figure
+    from sklearn.datasets import load_digits
+
+    from kohonen_rs import plot
+    from kohonen_rs.estimators.som import SOM
+
+    X, y = load_digits(return_X_y=True)
+    start = time.perf_counter()
+    som = SOM((12, 12), random_state=0).fit(X)
+    milliseconds = 1000 * (time.perf_counter() - start)
+
+    figure = Figure(figsize=(13, 4.2), layout="constrained")
+    left, middle, right = figure.subplots(1, 3)
+    plot.prototype_images(som, (8, 8), ax=left).set_title("What each unit has learnt")
+    plot.umatrix(som, ax=middle).set_title("Distance to the neighbors")
+    plot.labels(som, X, y, ax=right).set_title("The commonest digit")
+    path = folder / "digits.png"
+    with atomic_path(path) as draft:
+        figure.savefig(draft, dpi=100)
+    errors = f"QE {som.quantization_error(X):.2f}, TE {som.topographic_error(X):.3f}"
+    return f"Mapped {len(X):,} digits onto 12×12 units in {milliseconds:.1f} ms ({errors}): {path}"
