@@ -244,7 +244,9 @@ impl Frame {
 
 /// Touching a gigabyte for the first time takes long enough to look for Ctrl-C meanwhile.
 fn zeros(len: usize, runner: &Runner) -> Result<Vec<f32>> {
-    let mut values = reserved(len)?;
+    // glibc keeps as much freed memory as twice its largest block under 32 MB. Untouched room makes
+    // that cover a whole call, which saves a third of the time on the next frame of a video.
+    let mut values = reserved(len.max((3 * len).min(7 << 20)))?;
     while values.len() < len {
         runner.check()?;
         values.resize(len.min(values.len() + (1 << 22)), 0.0);

@@ -186,6 +186,13 @@ impl Mosaic {
         runner: &Runner,
         mut visit: impl FnMut(usize, usize, u32) -> Result<()>,
     ) -> Result<()> {
+        macro_rules! touch {
+            ($a:expr, $b:expr, $length:expr) => {
+                if let length @ 1.. = $length {
+                    visit($a, $b, length)?;
+                }
+            };
+        }
         for first in (0..self.starts.len() - 1).step_by(self.across) {
             if first / self.across % 64 == 63 {
                 runner.check()?;
@@ -204,21 +211,14 @@ impl Mosaic {
                 };
                 for b in own.clone() {
                     let mask = self.pieces[b].mask;
-                    let mut touch = |a: usize, length: u32| {
-                        if length > 0 {
-                            visit(a, b, length)
-                        } else {
-                            Ok(())
-                        }
-                    };
                     for a in above.clone() {
-                        touch(a, bits::contact_down(self.pieces[a].mask, mask))?;
+                        touch!(a, b, bits::contact_down(self.pieces[a].mask, mask));
                     }
                     for a in left.clone() {
-                        touch(a, bits::contact_across(self.pieces[a].mask, mask))?;
+                        touch!(a, b, bits::contact_across(self.pieces[a].mask, mask));
                     }
                     for a in own.start..b {
-                        touch(a, bits::contact_within(self.pieces[a].mask, mask))?;
+                        touch!(a, b, bits::contact_within(self.pieces[a].mask, mask));
                     }
                 }
             }
