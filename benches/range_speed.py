@@ -26,9 +26,10 @@ D0, D1, D2 = np.float32([[1] * 5, [-2, -1, 0, 1, 2], [2, -1, -2, -1, 2]]) / np.f
 )
 
 
-def milliseconds(run: Callable[[], object], budget: float = 0.3) -> str:
+def milliseconds(run: Callable[[], object], budget: float = 0.9) -> str:
     """The best of as many runs as fit in `budget` seconds, and at least two."""
     time.sleep(budget / 3)  # lets the last contender's threads fall asleep
+    run()
     repeat = max(2, int(budget / timeit.timeit(run, number=1)))
     return f"{1000 * min(timeit.repeat(run, number=1, repeat=repeat)):.3g} ms"
 
@@ -65,7 +66,7 @@ def segmentation() -> None:
     none = np.empty((0, 0), np.float32)
 
     def ours(**options: Any) -> object:
-        return [kr.segment(kr.RangeImage.from_points(p), **options) for p in clouds]
+        return [kr.segment(kr.RangeImage.from_points(p), **options).labels for p in clouds]
 
     runs = {
         "findPlanes": lambda: [

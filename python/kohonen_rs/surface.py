@@ -14,6 +14,7 @@ from kohonen_rs.range_image import Noise, RangeImage, require_image
 
 Outputs = tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.float32], NDArray[np.bool_]]
 _NORMAL_NOISE = math.radians(2.5)  # what window="auto" aims for
+_STACK_BAND = 1 << 14  # pixels at a time, which stay in the cache and let Ctrl-C in
 
 
 class Edge(IntEnum):
@@ -59,8 +60,12 @@ class SurfaceFeatures:
     def stack(self) -> NDArray[np.float32]:
         """The (H, W, 8) feature vectors: x, y, z, the normal, H and K."""
         parts = self.image.points, self.normals, self.mean_curvature, self.gaussian_curvature
-        stacked = np.concatenate([np.atleast_3d(part) for part in parts], -1, dtype=np.float32)
-        stacked[~self.valid] = np.nan
+        stacked = np.empty((*self.valid.shape, 8), np.float32)
+        rows = math.ceil(_STACK_BAND / self.valid.shape[1])
+        for top in range(0, len(stacked), rows):
+            band = np.s_[top : top + rows]
+            np.concatenate([np.atleast_3d(part[band]) for part in parts], -1, out=stacked[band])
+            stacked[band][~self.valid[band]] = np.nan
         return stacked
 
     def edges(self) -> NDArray[np.uint8]:
