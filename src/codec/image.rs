@@ -282,6 +282,7 @@ impl Grid {
         let fits = |side: usize, image: usize| (1..=image.min(Self::LONGEST_SIDE)).contains(&side);
         fits(self.tile_height, self.image.height)
             && fits(self.tile_width, self.image.width)
+            && self.tile_width >= self.image.width.min(16)
             && self.tile_height.next_multiple_of(16) * self.tile_width.next_multiple_of(64)
                 <= Self::LARGEST_TILE
     }

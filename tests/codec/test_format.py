@@ -74,6 +74,11 @@ def test_any_tile_with_a_right_checksum_gives_pixels_or_an_error(method, body, b
     assert outcome == (20, 30) or "damaged" in outcome
 
 
+def test_slivers_of_tiles_are_refused():
+    with pytest.raises(ValueError, match="out of range"):
+        codec.decode(made_by_hand(2, 2, 1, [b"\0"] * 4))
+
+
 def test_a_newer_version_is_named():
     data = GOLDEN[0].read_bytes()
     with pytest.raises(ValueError, match="version 2"):

@@ -84,8 +84,10 @@ pub fn read(
         header,
         size,
         #[inline(always)]
-        |_, _, table, _| {
-            reader.refill();
+        |x, _, table, _| {
+            if x.is_multiple_of(2) {
+                reader.refill();
+            }
             let symbol = reader.symbol(0, &tables[table]);
             reader.swap_lanes();
             let rest = reader.bits(RAW_BITS[symbol].into());

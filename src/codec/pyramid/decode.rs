@@ -9,7 +9,7 @@ use std::ops::Range;
 use fearless_simd::{Simd, dispatch};
 
 use super::base;
-use super::kernels::{GROUP, add_block, double_row, grey_row, prefetch, rgb_row};
+use super::kernels::{GROUP, add_block, blend_rows, grey_row, prefetch, rgb_row, widen_line};
 use super::plane::{level_size, source_rows};
 use super::syntax::{
     Context, GAINS, MOST_WINNERS, PlaneHeader, Winner, cell_in_stripe, first_table, read_count,
@@ -166,7 +166,8 @@ struct Levels {
     winners: Winners,
     /// Whether the finer is level 0 of chroma.
     short_filter: bool,
-    line: Vec<i16>,
+    /// Room for two lines between the halves of doubling.
+    lines: Vec<i16>,
 }
 
 impl Levels {
@@ -181,7 +182,7 @@ impl Levels {
         let mut reader = Reader::new(stream);
         let header = PlaneHeader::read(&mut reader);
         let base_size = level_size(size, header.base_level);
-        self.line.resize(size.0 + 4 * GROUP, 0);
+        self.lines.resize(size.0 + 5 * GROUP, 0);
         self.fine.reset(base_size, base_size.1)?;
         let keep_row = |y, row: &[i16]| self.fine.row_mut(y)[..row.len()].copy_from_slice(row);
         let tables = &DecoderTables::built_in().symbols;
@@ -218,20 +219,27 @@ impl Levels {
     #[inline(always)]
     fn double_stripe<S: Simd, const SHORT: bool>(&mut self, simd: S, top: usize) {
         let Self {
-            coarse, fine, line, ..
+            coarse,
+            fine,
+            lines,
+            ..
         } = self;
-        let aligned = line.as_ptr().align_offset(64) % LEFT;
+        let (width, aligned) = (coarse.size.0, lines.as_ptr().align_offset(64) % LEFT);
+        let (mut ready, mut next) =
+            lines[aligned..].split_at_mut(width.next_multiple_of(GROUP) + GROUP);
         let first = if top == 0 { 0 } else { top + REACH };
-        for y in first..fine.size.1.min(top + STRIPE + REACH) {
-            let [a, b, c, d] = source_rows(y, coarse.size.1);
-            let rows = [coarse.row(a), coarse.row(b), coarse.row(c), coarse.row(d)];
-            double_row::<S, SHORT>(
-                simd,
-                rows,
-                coarse.size.0,
-                &mut line[aligned..],
-                fine.row_mut(y),
-            );
+        let end = fine.size.1.min(top + STRIPE + REACH);
+        // A line is widened one row late: reading it unaligned just after it is written stalls.
+        for y in first..end + 1 {
+            if y < end {
+                let [a, b, c, d] = source_rows(y, coarse.size.1);
+                let rows = [coarse.row(a), coarse.row(b), coarse.row(c), coarse.row(d)];
+                blend_rows::<S, SHORT>(simd, rows, width, next);
+            }
+            if y > first {
+                widen_line::<S, SHORT>(simd, ready, width, fine.row_mut(y - 1));
+            }
+            std::mem::swap(&mut ready, &mut next);
         }
     }
 }

@@ -28,15 +28,14 @@ fn filter<S: Simd, const SHORT: bool>(
     nearest + rounded_product(simd, rise + rise + outer, eighth)
 }
 
-/// Makes one row of a level from four `rows` of the coarser one, which is `width` wide.
-/// `line` is scratch space, a group longer than those rows.
+/// The first half of doubling: filters four rows of `width` samples into `line`, which is a group
+/// longer than they are.
 #[inline(always)]
-pub fn double_row<S: Simd, const SHORT: bool>(
+pub fn blend_rows<S: Simd, const SHORT: bool>(
     simd: S,
     [a, b, c, d]: [&[i16]; 4],
     width: usize,
     line: &mut [i16],
-    out: &mut [i16],
 ) {
     let vectors = width.div_ceil(LANES);
     let line = &mut line[..(vectors + 2) * LANES];
@@ -59,8 +58,18 @@ pub fn double_row<S: Simd, const SHORT: bool>(
     let (first, last) = (line[LANES], line[LANES + width - 1]);
     line[LANES - 2..LANES].fill(first);
     line[LANES + width..][..2].fill(last);
+}
+
+/// The second half: doubles the width of a line from [`blend_rows`].
+#[inline(always)]
+pub fn widen_line<S: Simd, const SHORT: bool>(
+    simd: S,
+    line: &[i16],
+    width: usize,
+    out: &mut [i16],
+) {
     let mut rest = &line[LANES - 2..];
-    for out in &mut out.as_chunks_mut::<GROUP>().0[..vectors] {
+    for out in &mut out.as_chunks_mut::<GROUP>().0[..width.div_ceil(LANES)] {
         let Some(s) = rest.first_chunk::<{ LANES + 4 }>() else {
             break;
         };
@@ -255,8 +264,12 @@ mod tests {
             let rows = [(); 4].map(|()| noise(&mut rng, 128));
             let rows = rows.each_ref().map(Vec::as_slice);
             let (mut line, mut long, mut short) = (vec![0; 256], vec![0; 256], vec![0; 256]);
-            dispatch!(level, simd => double_row::<_, false>(simd, rows, width, &mut line, &mut long));
-            dispatch!(level, simd => double_row::<_, true>(simd, rows, width, &mut line, &mut short));
+            dispatch!(level, simd => {
+                blend_rows::<_, false>(simd, rows, width, &mut line);
+                widen_line::<_, false>(simd, &line, width, &mut long);
+                blend_rows::<_, true>(simd, rows, width, &mut line);
+                widen_line::<_, true>(simd, &line, width, &mut short);
+            });
             for x in 0..2 * width {
                 let column = |short, x: usize| naive_filter(short, rows.map(|row| row[x]));
                 let columns = super::super::plane::source_rows(x, width);
