@@ -21,10 +21,26 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         return;
     };
     let (top, left) = (bytes.len() % layout.height, bytes.len() / 3 % layout.width);
-    let (height, width) = ((layout.height - top).div_ceil(2), (layout.width - left).div_ceil(2));
+    let (height, width) = (
+        (layout.height - top).div_ceil(2),
+        (layout.width - left).div_ceil(2),
+    );
     let runner = Runner::new(1).with_level(levels[bytes.len() % levels.len()].1);
-    let part = file.decode(&runner, Rect { top, left, height, width }).unwrap();
+    let part = file
+        .decode(
+            &runner,
+            Rect {
+                top,
+                left,
+                height,
+                width,
+            },
+        )
+        .unwrap();
     for (y, row) in (top..).zip(part.chunks(width * layout.pixel_bytes())) {
-        assert_eq!(row, &whole[(y * layout.width + left) * layout.pixel_bytes()..][..row.len()]);
+        assert_eq!(
+            row,
+            &whole[(y * layout.width + left) * layout.pixel_bytes()..][..row.len()]
+        );
     }
 });

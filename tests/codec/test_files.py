@@ -122,6 +122,15 @@ def test_a_transparent_colour_becomes_alpha(small, mode, name):
     assert "alpha" in refusal("decompress x.koh -o out.bmp")
 
 
+@pytest.mark.parametrize("target", ["out.png", "out.tif", "out.jpg"])
+def test_senseless_metadata_does_not_keep_a_picture_from_being_written(small, tmp_path, target):
+    for dpi in b"x", b"1", b"nan -5":
+        data = codec.encode(small, metadata={"dpi": dpi, "exif": b"junk", "gamma": b""})
+        (tmp_path / "x.koh").write_bytes(data)
+        assert kohonen(f"decompress x.koh -o {target}").exit_code == 0
+        assert Image.open(target).size == small.size
+
+
 def test_cmyk_is_converted(small):
     small.convert("CMYK").save("in.jpg", quality=98)
     assert psnr(np.asarray(small), np.asarray(Image.open(there_and_back("in.jpg")))) > 38

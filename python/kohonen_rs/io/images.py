@@ -9,6 +9,7 @@ import logging
 import struct
 import zlib
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,8 +23,8 @@ Pixels = NDArray[Any]
 
 _ORIENTATION = 0x0112
 _BITS_PER_SAMPLE, _PHOTOMETRIC, _PLANAR, _EXTRA_SAMPLES = 258, 262, 284, 338
-# Metadata that Pillow gives as numbers. It is stored as text.
-_NUMERIC = "dpi", "gamma", "chromaticity", "srgb"
+# Metadata that Pillow gives as numbers, and how many. They are stored as text.
+_NUMERIC = {"dpi": 2, "gamma": 1, "chromaticity": 8, "srgb": 1}
 _PNG_HEADER_BYTES = 33
 _PLAIN_FORMATS = ".bmp", ".pbm", ".pgm", ".ppm", ".pnm"
 _SUFFIXES = ".png", ".tif", ".tiff", ".webp", ".jpg", ".jpeg", *_PLAIN_FORMATS, ".npy"
@@ -82,11 +83,13 @@ def from_pillow(image: Image.Image, overrides: Mapping[str, Any] | None = None) 
 
 
 def pillow_info(metadata: Mapping[str, bytes]) -> dict[str, Any]:
-    """The metadata as Pillow keeps it in `Image.info`."""
+    """The metadata as Pillow keeps it in `Image.info`, without numbers that make no sense."""
     info: dict[str, Any] = {n: metadata[n] for n in ("icc_profile", "exif") if n in metadata}
-    for name in metadata.keys() & _NUMERIC:
-        values = tuple(map(float, metadata[name].split()))
-        info[name] = values[0] if len(values) == 1 else values
+    for name in metadata.keys() & _NUMERIC.keys():
+        with suppress(ValueError):
+            values = tuple(map(float, metadata[name].split()))
+            if len(values) == _NUMERIC[name] and all(0 <= value < 40_000 for value in values):
+                info[name] = values[0] if len(values) == 1 else values
     return info
 
 
@@ -112,7 +115,7 @@ def upright(picture: Picture) -> Picture:
         exif.load(picture.metadata.get("exif", b""))
         orientation = exif.pop(_ORIENTATION, 1)
     except (SyntaxError, struct.error):  # viewers ignore EXIF data that they cannot parse
-        return picture
+        return Picture(picture.pixels, {k: v for k, v in picture.metadata.items() if k != "exif"})
     if orientation not in range(2, 9):
         return picture
     pixels = _turned(picture.pixels, orientation)
