@@ -43,7 +43,8 @@ def scl1() -> None:
         theirs = float(subprocess.check_output(["Rscript", "-e", R_PROGRAM % STEPS, table]))
     ours = seconds(lambda: kr.LVQ(5, "scl1", steps=STEPS).fit(X, y))
     print(
-        f"SCL1 step: {1e6 * ours / STEPS:.3f} µs, R {1e6 * theirs / STEPS:.3f} µs, {theirs / ours:.1f}×"
+        f"SCL1 step: {1e6 * ours / STEPS:.3f} µs,",
+        f"R {1e6 * theirs / STEPS:.3f} µs, {theirs / ours:.1f}×",
     )
 
 
@@ -52,18 +53,21 @@ def glvq() -> None:
     from sklearn.base import BaseEstimator
     from sklearn.utils.validation import validate_data
     from sklvq import GLVQ
+    from sklvq.models import _base
 
     def validate(self, *arrays, force_all_finite=True, **options):
         return validate_data(self, *arrays, ensure_all_finite=force_all_finite, **options)
 
-    BaseEstimator._validate_data = validate  # sklvq 0.1.2 calls what scikit-learn has removed
+    # sklvq 0.1.2 calls what scikit-learn has since removed.
+    BaseEstimator._validate_data, _base.check_array = validate, lambda X, **_: X
     X, X_test, y, y_test = digits()
     solver = {"solver_params": {"max_runs": 10, "batch_size": 1}, "activation_type": "sigmoid"}
     models = kr.LVQ(5, "glvq", epochs=10, random_state=0), GLVQ(prototype_n_per_class=5, **solver)
     ours, theirs = (seconds(lambda model=model: model.fit(X, y)) for model in models)
     right = " and ".join(f"{100 * np.mean(m.predict(X_test) == y_test):.1f}%" for m in models)
     print(
-        f"GLVQ: {1000 * ours:.1f} ms, sklvq {1000 * theirs:.0f} ms, {theirs / ours:.0f}×; {right} right"
+        f"GLVQ: {1000 * ours:.1f} ms, sklvq {1000 * theirs:.0f} ms,",
+        f"{theirs / ours:.0f}×; {right} right",
     )
 
 

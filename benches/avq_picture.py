@@ -29,9 +29,11 @@ def data(seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def path(name: str, seed: int) -> np.ndarray:
-    """The prototypes after 0, 5, 10... steps. With a rate of 1 / t each fit is a prefix of the next."""
+    """The prototypes after 0, 5, 10... steps. At a rate of 1 / t, a short fit begins a long one."""
     estimator, count, options = RULES[name]
-    model = estimator(count, init=START, schedule="harmonic", shuffle=False, **options)
+    model = estimator(
+        count, init=START, schedule="harmonic", learning_rate=0.3, shuffle=False, **options
+    )
     X, y = data(seed)
     later = (
         model.set_params(steps=n).fit(X, y).prototypes_ for n in range(STRIDE, STEPS + 1, STRIDE)
@@ -56,7 +58,7 @@ def main(output: str) -> None:
             0
         )
         axes["error"].plot(steps, errors, dashes, color=color, label=name)
-        arrival = steps[errors < ARRIVED][:1].tolist() or "never"
+        arrival = next(iter(steps[errors < ARRIVED]), "none of the")
         print(f"{name}: within {ARRIVED} after {arrival} steps; {errors[-1]:.2f} at the end")
     axes["error"].set(xlabel="steps", ylabel="mean distance to the centroids", yscale="log")
     axes["error"].legend()

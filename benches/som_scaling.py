@@ -61,7 +61,8 @@ def file(folder: str, gigabytes: str = "10") -> None:
         X = np.memmap(stored.name, np.float32, "r").reshape(-1, FEATURES)
         peak, speed = peak_megabytes(partial(fit, X)), len(X) / seconds(partial(fit, X))
         print(
-            f"{X.nbytes / 1e9:.1f} GB: {speed / 1e6:.1f} M rows/s, {speed / memory_speed:.0%} of in-memory"
+            f"{X.nbytes / 1e9:.1f} GB: {speed / 1e6:.1f} M rows/s,",
+            f"{speed / memory_speed:.0%} of in-memory",
         )
         print(f"peak anonymous memory of the process: {peak:.0f} MB")
 
@@ -86,7 +87,8 @@ def dask(rows: str = "20_000_000") -> None:
         for name, params in settings.items():
             remote = seconds(partial(fit, X, **params))
             print(
-                f"{name}: two workers {remote:.2f} s, two threads {local[name]:.2f} s, {local[name] / remote:.0%}"
+                f"{name}: two workers {remote:.2f} s,",
+                f"two threads {local[name]:.2f} s, {local[name] / remote:.0%}",
             )
 
 
@@ -100,7 +102,8 @@ def growth(*names: str) -> None:
             figures.append((peak_megabytes(run) - before, seconds(run, 0.3, 1)))
         (small_memory, small_time), (memory, time) = figures
         print(
-            f"{name}: time ×{time / small_time:.1f}; memory {small_memory:.0f} MB, then {memory:.0f} MB"
+            f"{name}: time ×{time / small_time:.1f};",
+            f"memory {small_memory:.0f} MB, then {memory:.0f} MB",
         )
 
 

@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::simd::{self, Level};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
-/// How long the caller spins for its helpers' last jobs. Falling asleep costs about as much.
+/// How long a thread spins for another. Falling asleep costs about as much.
 const SPIN: Duration = Duration::from_micros(100);
 /// How long helpers stay awake for a further call.
 const LINGER: Duration = Duration::from_micros(200);
@@ -186,7 +186,7 @@ impl<'a> Runner<'a> {
             make_scratch,
             |scratch, (position, job)| {
                 let result = work(scratch, job)?;
-                let (turn, waiting, merge) = &mut *lock(&state);
+                let (turn, waiting, merge) = &mut *lock_soon(&state);
                 waiting.insert(position, result);
                 while let Some(result) = waiting.remove(turn) {
                     merge(result)?;
@@ -233,6 +233,18 @@ impl<'a> Runner<'a> {
 /// A panic in a job reaches the caller through rayon, so poisoning has nothing to add.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// [`lock`], after spinning for a holder that is about to let go.
+fn lock_soon<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    let start = Instant::now();
+    while start.elapsed() < SPIN {
+        if let Ok(guard) = mutex.try_lock() {
+            return guard;
+        }
+        std::hint::spin_loop();
+    }
+    lock(mutex)
 }
 
 fn cores() -> usize {

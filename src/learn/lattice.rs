@@ -3,6 +3,8 @@
 //! A unit's index is its row-major position. Distances are Euclidean, the short way round a wrapped
 //! axis. A hexagonal lattice shifts odd rows right by 0.5 and sets rows √0.75 apart.
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 
 use crate::error::{Error, Result};
@@ -61,14 +63,18 @@ impl Axis {
         gap * gap * V::Element::of(self.step_squared)
     }
 
-    /// The first index, and the count, of those within `steps` of `index`. Wrap them by `len`.
-    fn around(&self, index: usize, steps: usize) -> (usize, usize) {
+    /// The indices within `steps` of `index`, once each. The second range is what wraps round.
+    pub fn around(&self, index: usize, steps: usize) -> [Range<usize>; 2] {
         let steps = steps.min(self.len);
-        if self.period.is_finite() {
-            return (index + self.len - steps, self.len.min(2 * steps + 1));
+        if self.period.is_infinite() {
+            return [
+                index.saturating_sub(steps)..self.len.min(index + steps + 1),
+                0..0,
+            ];
         }
-        let first = index.saturating_sub(steps);
-        (first, self.len.min(index + steps + 1) - first)
+        let first = (index + self.len - steps) % self.len;
+        let end = first + self.len.min(2 * steps + 1);
+        [first..end.min(self.len), 0..end.saturating_sub(self.len)]
     }
 }
 
@@ -189,13 +195,15 @@ impl Lattice {
         found.clear();
         found.push(0);
         for (axis, &coordinate) in self.axes.iter().zip(self.coordinates(unit)) {
-            let (first, count) = axis.around(coordinate as usize, self.steps_within(radius));
-            let (first, known) = (first % axis.len, found.len());
-            let unwrapped = count.min(axis.len - first);
+            let (ranges, known) = (
+                axis.around(coordinate as usize, self.steps_within(radius)),
+                found.len(),
+            );
             for position in 0..known {
                 let base = found[position] * axis.len;
-                found.extend(base + first..base + first + unwrapped);
-                found.extend(base..base + count - unwrapped);
+                ranges
+                    .iter()
+                    .for_each(|range| found.extend(base + range.start..base + range.end));
             }
             found.drain(..known);
         }

@@ -188,6 +188,15 @@ impl Index {
         &self.units[id as usize * self.frame.padded()..][..self.frame.padded()]
     }
 
+    /// Makes the layout that the plan starts with, so that no thread falls asleep waiting for it.
+    pub fn prepare(&self, plan: Plan, runner: &Runner) -> Result<()> {
+        match plan {
+            Plan { prune: true, .. } => self.tiles(runner).map(drop),
+            Plan { screen: true, .. } => self.screen(runner).map(drop),
+            _ => self.groups().map(drop),
+        }
+    }
+
     pub fn groups(&self) -> Result<&Groups> {
         shared(&self.groups, || {
             Groups::numbered(&self.units, self.frame.padded(), self.features)

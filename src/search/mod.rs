@@ -236,6 +236,9 @@ impl Searcher {
                 Index::new(&self.codebook, &self.space, runner)
             })?),
         };
+        if let Some(index) = index {
+            index.prepare(plan, runner)?;
+        }
         let block_rows = plan.block_rows(rows, units, features, k);
         Ok(Search {
             searcher: self,

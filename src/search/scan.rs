@@ -28,10 +28,13 @@ impl Groups {
         features: usize,
     ) -> Result<Self> {
         let mut values = filled([0.0; GROUP], points.len().div_ceil(GROUP) * features)?;
-        for (position, (_, point)) in points.clone().enumerate() {
-            let group = &mut values[position / GROUP * features..][..features];
-            for (slots, &value) in group.iter_mut().zip(point) {
-                slots[position % GROUP] = value;
+        let mut rest = points.clone().map(|(_, point)| &point[..features]);
+        for group in values.chunks_exact_mut(features) {
+            // The last group is padded with copies, whose scores are masked.
+            let mut members = [rest.next().unwrap_or_default(); GROUP];
+            members[1..].iter_mut().zip(&mut rest).for_each(|(member, point)| *member = point);
+            for (feature, slots) in group.iter_mut().enumerate() {
+                *slots = std::array::from_fn(|place| members[place][feature]);
             }
         }
         Ok(Self {

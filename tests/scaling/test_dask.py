@@ -1,5 +1,6 @@
 """Dask collections, on threads and on a real cluster of two processes."""
 
+import contextlib
 import os
 import signal
 from pathlib import Path
@@ -71,15 +72,19 @@ def test_online_training_is_refused():
         fit(da.from_array(X), algorithm="online")
 
 
-def die_once_armed(block, folder):
-    """Kills its worker the 30th time that any block is read."""
-    reads = Path(folder, "reads")
-    with reads.open("a") as log:
-        log.write(".")
-    if reads.stat().st_size >= 30 and not Path(folder, "killed").exists():
-        Path(folder, "killed").touch()
-        os.kill(os.getpid(), signal.SIGKILL)
-    return block
+def killer(folder):
+    """A block reader that kills its worker once, well into a fit. A closure, so it can be sent."""
+
+    def read(block):
+        with Path(folder, "reads").open("a") as log:
+            log.write(".")
+        if Path(folder, "reads").stat().st_size >= 30:
+            with contextlib.suppress(FileExistsError):
+                Path(folder, "killed").touch(exist_ok=False)
+                os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+        return block
+
+    return read
 
 
 def test_a_cluster_gives_the_same_map_even_if_a_worker_dies(tmp_path):
@@ -89,6 +94,6 @@ def test_a_cluster_gives_the_same_map_even_if_a_worker_dies(tmp_path):
         som = fit(rows.persist())
         assert_allclose(som.weights_, expected.weights_, atol=1e-9)
         assert_array_equal(som.predict(rows).compute(), expected.predict(X))
-        survivor = fit(rows.map_blocks(die_once_armed, str(tmp_path), meta=X[:0]))
+        survivor = fit(rows.map_blocks(killer(str(tmp_path)), meta=X[:0]))
     assert (tmp_path / "killed").exists()
     assert_allclose(survivor.weights_, expected.weights_, atol=1e-9)

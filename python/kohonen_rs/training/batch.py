@@ -49,7 +49,7 @@ class BatchPlan:
             thinning = Thinning(derived_seed(self.seed, index), stride) if stride > 1 else None
             epoch = table.accumulate(partial(_new_epoch, weights, self.space), thinning)
             wins, distance_sum = epoch.tally()
-            if thinning is None and not wins.any():
+            if thinning is None and not distance_sum and not wins.any():
                 raise ValueError(NO_VALUES)
             weights = epoch.finish(self.lattice, self.neighborhood, sigma, table.n_jobs).reshape(
                 weights.shape

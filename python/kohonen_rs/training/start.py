@@ -1,6 +1,7 @@
 """The weights that training starts from. All are chosen from a sample of the rows."""
 
 import math
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ class Sample:
 
     def __init__(self, block: Floats, weights: Weights, space: Space, rows: Indices) -> None:
         self.block, self.weights, self.space, self.rows = block, weights, space, rows
+        self.principal_axes = cache(partial(_principal_axes, block, weights, space))
 
     @classmethod
     def draw(cls, table: Table, space: Space, count: int, seed: int, least: int = 48) -> "Sample":
@@ -44,13 +46,6 @@ class Sample:
         if not kept.any():
             raise ValueError(NO_VALUES)
         return cls(block[kept], None if weights is None else weights[kept], space, rows[kept])
-
-    def principal_axes(self, count: int) -> tuple[Units, Units, Units]:
-        """The mean, (count, features) axes of one standard deviation, and their relative sizes."""
-        mean, axes, spreads = _core.learn.principal_axes(
-            self.block, self.weights, self.space, count
-        )
-        return mean, axes.reshape(count, len(mean)), spreads
 
     def as_units(self, chosen: Indices) -> Units:
         """Units on the `chosen` rows, with the mean in place of missing values."""
@@ -94,6 +89,14 @@ class Sample:
         across = max(1, round(math.sqrt(units / ratio)))
         down = max(across, round(units / across))
         return down + (even_rows and down % 2), across
+
+
+def _principal_axes(
+    block: Floats, weights: Weights, space: Space, count: int
+) -> tuple[Units, Units, Units]:
+    """The mean, (count, features) axes of one standard deviation, and their relative sizes."""
+    mean, axes, spreads = _core.learn.principal_axes(block, weights, space, count)
+    return mean, axes.reshape(count, len(mean)), spreads
 
 
 def _waves(lattice: Lattice) -> list[Units]:

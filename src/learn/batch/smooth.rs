@@ -20,6 +20,9 @@ const HAT_DEPTH: f64 = 12.0;
 /// Along a longer axis, most of a pass would be spent on units that won nothing.
 const LONGEST_SEPARABLE: usize = 4096;
 
+/// Output rows that are summed together, so that what they read is fetched once.
+const BAND: usize = 16;
+
 /// A row for each unit: sums that are smoothed alike. A row whose count is 0 is all zeros.
 #[derive(Debug, Clone)]
 pub struct Table {
@@ -84,10 +87,14 @@ impl Table {
                 runner,
                 |row, sources| {
                     let index = row % axis.len;
-                    sources.rows.extend(row - index..row - index + axis.len);
-                    sources
-                        .factors
-                        .extend(&profile[axis.len - 1 - index..][..axis.len]);
+                    for others in axis.around(index, kernel.reach_squared.sqrt() as usize) {
+                        sources
+                            .rows
+                            .extend(others.clone().map(|other| row - index + other));
+                        sources
+                            .factors
+                            .extend(&profile[axis.len - 1 - index..][others]);
+                    }
                 },
             )?);
         }
@@ -175,17 +182,22 @@ impl Table {
     ) -> Result<Self> {
         let width = joined * self.width;
         let mut values = filled(0.0, rows * width)?;
-        let job_rows = (1usize << 18).div_ceil((terms + 1) * (width + 16));
+        let job_rows = (1usize << 18)
+            .div_ceil((terms + 1) * (width + 16))
+            .max(BAND.min(rows / 4));
         let jobs = values.chunks_mut(job_rows * width).enumerate();
         runner.for_each_with(
             jobs,
-            || Ok(Sources::default()),
+            || Ok(<[Sources; BAND]>::default()),
             |sources, (job, values)| {
-                for (row, out) in (job * job_rows..).zip(values.chunks_exact_mut(width)) {
-                    sources.rows.clear();
-                    sources.factors.clear();
-                    list(row, sources);
-                    dispatch!(runner.level(), simd => self.weighted_sum(simd, sources, out));
+                for (band, out) in values.chunks_mut(BAND * width).enumerate() {
+                    let sources = &mut sources[..out.len() / width];
+                    for (row, sources) in (job * job_rows + band * BAND..).zip(&mut *sources) {
+                        sources.rows.clear();
+                        sources.factors.clear();
+                        list(row, sources);
+                    }
+                    self.weighted_sums(sources, out, runner);
                 }
                 Ok(())
             },
@@ -193,17 +205,27 @@ impl Table {
         Ok(Self { values, ..*self })
     }
 
+    /// Fills one row of `out` for each list of sources, a few columns of all at a time.
+    fn weighted_sums(&self, sources: &[Sources], out: &mut [f64], runner: &Runner) {
+        dispatch!(runner.level(), simd => self.weighted_sums_at(simd, sources, out));
+    }
+
     #[inline(always)]
-    fn weighted_sum<S: Simd>(&self, simd: S, sources: &Sources, out: &mut [f64]) {
-        let (lanes, mut done) = (S::f64s::LEN, 0);
-        while done < out.len() {
-            done += match (out.len() - done) / lanes {
-                8.. => self.sum_columns::<S, 8>(simd, sources, done, out),
-                4.. => self.sum_columns::<S, 4>(simd, sources, done, out),
-                3 => self.sum_columns::<S, 3>(simd, sources, done, out),
-                2 => self.sum_columns::<S, 2>(simd, sources, done, out),
-                _ => self.sum_columns::<S, 1>(simd, sources, done, out),
-            };
+    fn weighted_sums_at<S: Simd>(&self, simd: S, sources: &[Sources], out: &mut [f64]) {
+        let (width, mut first) = (out.len() / sources.len(), 0);
+        while first < width {
+            let (vectors, mut done) = ((width - first) / S::f64s::LEN, 0);
+            for (row, sources) in sources.iter().enumerate() {
+                let out = &mut out[row * width..][..width];
+                done = match vectors {
+                    8.. => self.sum_columns::<S, 8>(simd, sources, first, out),
+                    4.. => self.sum_columns::<S, 4>(simd, sources, first, out),
+                    3 => self.sum_columns::<S, 3>(simd, sources, first, out),
+                    2 => self.sum_columns::<S, 2>(simd, sources, first, out),
+                    _ => self.sum_columns::<S, 1>(simd, sources, first, out),
+                };
+            }
+            first += done;
         }
     }
 
