@@ -1,25 +1,36 @@
 PYTHON ?= python3
 BIN := .venv/bin
-ACTIVE := VIRTUAL_ENV=$(CURDIR)/.venv PATH="$(CURDIR)/$(BIN):$(PATH)"
+ACTIVE := VIRTUAL_ENV="$(CURDIR)/.venv" PATH="$(CURDIR)/$(BIN):$(PATH)"
+# Only Linux wheels need zig, which links them against an old glibc.
+PORTABLE := $(if $(filter Linux,$(shell uname -s)),--zig --compatibility manylinux2014)
 
-.PHONY: demo test lint build
+.PHONY: demo test test-rust test-python build dist
 
 demo: build
 	$(BIN)/kohonen demo --out demo
 
-test: lint
-	cargo test --locked
-	$(BIN)/pytest -q
+# The two halves build side by side, since neither keeps two cores busy.
+test: $(BIN)/maturin
+	$(MAKE) -j2 test-rust test-python
 
-lint: build
+test-rust: $(BIN)/maturin
 	cargo fmt --check
+	rustfmt --check --edition 2024 fuzz/fuzz_targets/*.rs
 	$(ACTIVE) cargo clippy --locked --all-targets --all-features -- -D warnings
+	cargo test --locked --quiet
+
+test-python: build
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
+	$(BIN)/pytest -q
 
 build: $(BIN)/maturin
-	$(ACTIVE) maturin develop --locked --release --extras dev
+	$(ACTIVE) maturin develop --locked --release --extras dev --quiet
+
+dist: $(BIN)/maturin
+	$(BIN)/pip install --quiet ziglang==0.14.1
+	$(ACTIVE) maturin build --locked --release --sdist --out dist $(PORTABLE)
 
 $(BIN)/maturin:
 	$(PYTHON) -m venv .venv

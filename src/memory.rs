@@ -1,5 +1,7 @@
 //! Allocations whose size the user decides. They fail with an error, where `vec!` would abort.
 
+use std::ops::{Deref, DerefMut};
+
 use crate::error::{Error, Result};
 
 fn reserve<T>(values: &mut Vec<T>, capacity: usize) -> Result<()> {
@@ -36,6 +38,41 @@ pub fn collected<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
     let mut values = reserved(items.len())?;
     values.extend(items);
     Ok(values)
+}
+
+/// Values that start on a cache line. A vector load or store across two lines costs double.
+#[derive(Debug, Default)]
+pub struct Aligned<T> {
+    values: Vec<T>,
+    start: usize,
+}
+
+impl<T: Copy + Default> Aligned<T> {
+    /// `len` zeros.
+    pub fn zeros(len: usize) -> Result<Self> {
+        const LINE: usize = 64;
+        let spare = LINE / size_of::<T>();
+        let mut values = filled(T::default(), len.saturating_add(spare))?;
+        let start = values.as_ptr().align_offset(LINE).min(spare);
+        values.truncate(start + len);
+        Ok(Self { values, start })
+    }
+}
+
+impl<T> Deref for Aligned<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        &self.values[self.start..]
+    }
+}
+
+impl<T> DerefMut for Aligned<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.values[self.start..]
+    }
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use fearless_simd::{dispatch, prelude::*};
 use super::moments::Moments;
 use crate::error::Result;
 use crate::matrix::{Matrix, RowBuffer, Rows};
-use crate::memory::{filled, reserved};
+use crate::memory::{Aligned, filled, reserved};
 use crate::parallel::Runner;
 use crate::rng::Rng;
 use crate::search::{Frame, GROUP, Groups, Packet, Space};
@@ -101,7 +101,7 @@ fn find_axes<S: Simd>(
     runner: &Runner,
 ) -> Result<PrincipalAxes> {
     let (rows, features, width) = (sample.rows.count(), space.features(), sample.frame.padded());
-    let mut points = filled(0.0, rows * width)?;
+    let mut points = Aligned::zeros(rows * width)?;
     for (row, point) in points.chunks_exact_mut(width).enumerate() {
         sample.place(simd, row, point);
         let root = sample.shares[row].sqrt();
@@ -165,10 +165,11 @@ fn leading_direction<S: Simd>(
     scores: &mut [f32],
     rng: &mut Rng,
     runner: &Runner,
-) -> Result<(Vec<f32>, f32)> {
+) -> Result<(Aligned<f32>, f32)> {
     let width = points.len() / scores.len();
-    let mut next: Vec<f32> = (0..width).map(|_| rng.uniform() as f32 - 0.5).collect();
-    let (mut direction, mut variance) = (vec![0.0; width], 0.0);
+    let (mut next, mut direction, mut variance) =
+        (Aligned::zeros(width)?, Aligned::zeros(width)?, 0.0);
+    next.fill_with(|| rng.uniform() as f32 - 0.5);
     for iteration in 0..MAX_ITERATIONS {
         runner.check()?;
         // Dividing by the largest value fixes the sign, and keeps the squares in range.
@@ -181,7 +182,7 @@ fn leading_direction<S: Simd>(
         });
         next.iter_mut().for_each(|value| *value /= peak);
         let inverse = dot(simd, &next, &next).max(1.0).sqrt().recip();
-        for (direction, next) in direction.iter_mut().zip(&mut next) {
+        for (direction, next) in direction.iter_mut().zip(&mut *next) {
             *direction = std::mem::take(next) * inverse;
         }
         for (point, score) in points.chunks_exact(width).zip(&mut *scores) {

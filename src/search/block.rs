@@ -16,7 +16,7 @@ use super::settle::{Found, Judge};
 use super::sink::{Nearest, Rank, Ranking, Shortlists, Sink};
 use crate::error::Result;
 use crate::matrix::Rows;
-use crate::memory::filled;
+use crate::memory::Aligned;
 use crate::parallel::Runner;
 use crate::simd::{MAX_LANES, set_bits};
 
@@ -294,7 +294,7 @@ impl<'a> Block<'a> {
         ];
         let (mut shortlists, mut placed, mut scored) = (
             Shortlists::new(simd),
-            filled(0.0, frame.padded())?,
+            Aligned::zeros(frame.padded())?,
             Vec::new(),
         );
         let (mut rest, mut screened, mut listed) = (Vec::new(), 0, 0);

@@ -13,7 +13,7 @@ use super::screen::{self, Screen};
 use super::space::{Metric, Space};
 use crate::error::Result;
 use crate::matrix::Rows;
-use crate::memory::filled;
+use crate::memory::Aligned;
 use crate::parallel::Runner;
 
 /// For cosine, a unit's smaller non-zero values are raised to this, so that their squares are not 0.
@@ -25,7 +25,7 @@ const LEAST_SQUARES: f64 = 1e-16;
 pub struct Index {
     pub frame: Frame,
     /// Row-major, padded to whole vectors.
-    units: Vec<f32>,
+    units: Aligned<f32>,
     features: usize,
     /// For rows without and with missing values.
     tolerances: [Tolerance; 2],
@@ -126,7 +126,7 @@ impl Index {
         );
         let mut buffer = Vec::new();
         let rows = space.embed(Rows::new(codebook, features), &mut buffer)?;
-        let mut units = filled(0.0, rows.count() * frame.padded())?;
+        let mut units = Aligned::zeros(rows.count() * frame.padded())?;
         for (row, unit) in units.chunks_exact_mut(frame.padded()).enumerate() {
             frame.place_row(simd, &rows, row, unit);
         }

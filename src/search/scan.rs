@@ -32,7 +32,10 @@ impl Groups {
         for group in values.chunks_exact_mut(features) {
             // The last group is padded with copies, whose scores are masked.
             let mut members = [rest.next().unwrap_or_default(); GROUP];
-            members[1..].iter_mut().zip(&mut rest).for_each(|(member, point)| *member = point);
+            members[1..]
+                .iter_mut()
+                .zip(&mut rest)
+                .for_each(|(member, point)| *member = point);
             for (feature, slots) in group.iter_mut().enumerate() {
                 *slots = std::array::from_fn(|place| members[place][feature]);
             }

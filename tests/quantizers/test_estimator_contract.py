@@ -60,7 +60,10 @@ def test_a_seed_and_a_file_both_repeat_the_model(estimator, tmp_path):
 def test_files_of_every_released_version_open(path):
     expected = json.loads((GOLDEN / "predictions.json").read_text())
     rows = pd.DataFrame(expected["rows"], columns=FRAME.columns)
-    assert kr.load(path).predict(rows).tolist() == expected[path.name]
+    model = kr.load(path)
+    assert model.predict(rows).tolist() == expected[path.name]
+    if hasattr(model, "partial_fit"):
+        assert len(model.partial_fit(rows).history_) == 3
 
 
 def test_damage_is_an_error_or_harmless(tmp_path):

@@ -18,7 +18,7 @@ use super::moments::Moments;
 use super::neighborhood::Neighborhood;
 use crate::error::{Error, Result};
 use crate::matrix::{Matrix, RowBuffer};
-use crate::memory::{collected, filled, resize};
+use crate::memory::{Aligned, collected, filled, resize};
 use crate::parallel::Runner;
 use crate::search::{Metric, NO_UNIT, Scratch, Searcher, Space, Winners};
 
@@ -39,7 +39,7 @@ struct Partial {
     units: Vec<u32>,
     counts: Vec<f64>,
     /// Rows padded to the [`ALIGNMENT`].
-    sums: Vec<f64>,
+    sums: Aligned<f64>,
     /// Like `sums`; empty if no value was missing.
     feature_counts: Vec<f64>,
     distance_sum: f64,
@@ -68,7 +68,7 @@ impl Epoch {
         }
         let width = (features + 1).next_multiple_of(ALIGNMENT);
         let totals = Table {
-            values: filled(0.0, searcher.units() * width)?,
+            values: Aligned::zeros(searcher.units() * width)?,
             width,
             count_column: features,
         };
@@ -132,10 +132,14 @@ impl Epoch {
         }
         let mut partial = Partial {
             units: collected(0..self.totals.rows() as u32)?,
+            sums: Aligned::zeros(self.totals.rows() * features)?,
             ..Default::default()
         };
-        for row in totals.chunks_exact(width) {
-            partial.sums.extend(&row[..features]);
+        for (row, sums) in totals
+            .chunks_exact(width)
+            .zip(partial.sums.chunks_exact_mut(features))
+        {
+            sums.copy_from_slice(&row[..features]);
             partial.counts.push(row[features]);
             partial
                 .feature_counts
@@ -247,8 +251,14 @@ impl Partial {
             }
         }
         resize(&mut partial.counts, partial.units.len(), 0.0)?;
-        resize(&mut partial.sums, partial.units.len() * width, 0.0)?;
-        partial.add_rows::<S, false>(simd, winners, weights, origin, slots);
+        partial.sums = Aligned::zeros(partial.units.len() * width)?;
+        // A constant width unrolls the loop, whose upkeep would otherwise outweigh its work.
+        match (width, weights) {
+            (ALIGNMENT, None) => {
+                partial.add_rows::<S, false>(simd, winners, None, &origin[..ALIGNMENT], slots)
+            }
+            _ => partial.add_rows::<S, false>(simd, winners, weights, origin, slots),
+        }
         let has_nan = |sums: &[f64]| {
             sums[..features]
                 .iter()
@@ -334,7 +344,7 @@ impl Partial {
 
 fn with_feature_counts(totals: &Table) -> Result<Table> {
     let (features, width) = (totals.count_column, wide_width(totals.count_column));
-    let mut values = filled(0.0, totals.rows() * width)?;
+    let mut values = Aligned::zeros(totals.rows() * width)?;
     for (new, old) in values
         .chunks_exact_mut(width)
         .zip(totals.values.chunks_exact(totals.width))

@@ -8,7 +8,7 @@ use fearless_simd::{dispatch, prelude::*};
 use crate::error::Result;
 use crate::learn::lattice::{Axis, Lattice, Topology};
 use crate::learn::neighborhood::{Kernel, LOBE, Neighborhood};
-use crate::memory::filled;
+use crate::memory::Aligned;
 use crate::parallel::Runner;
 
 /// Rows are padded to a multiple of this many values: the widest vector.
@@ -24,10 +24,10 @@ const LONGEST_SEPARABLE: usize = 4096;
 const BAND: usize = 16;
 
 /// A row for each unit: sums that are smoothed alike. A row whose count is 0 is all zeros.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct Table {
     /// Row-major.
-    pub values: Vec<f64>,
+    pub values: Aligned<f64>,
     /// A multiple of [`ALIGNMENT`].
     pub width: usize,
     /// The column of the count.
@@ -98,7 +98,7 @@ impl Table {
                 },
             )?);
         }
-        Ok(smoothed.unwrap_or_else(|| self.clone()))
+        Ok(smoothed.expect("a lattice has an axis"))
     }
 
     /// Hexagons are every other point of a rectangular grid with half columns.
@@ -181,7 +181,7 @@ impl Table {
         list: impl Fn(usize, &mut Sources) + Sync,
     ) -> Result<Self> {
         let width = joined * self.width;
-        let mut values = filled(0.0, rows * width)?;
+        let mut values = Aligned::zeros(rows * width)?;
         let job_rows = (1usize << 18)
             .div_ceil((terms + 1) * (width + 16))
             .max(BAND.min(rows / 4));
@@ -239,9 +239,9 @@ impl Table {
         out: &mut [f64],
     ) -> usize {
         let lanes = S::f64s::LEN;
-        let mut sums = [S::f64s::splat(simd, 0.0); N];
+        let (mut sums, table) = ([S::f64s::splat(simd, 0.0); N], &*self.values);
         for (&row, &factor) in sources.rows.iter().zip(&sources.factors) {
-            let values = &self.values[row * out.len() + first..][..N * lanes];
+            let values = &table[row * out.len() + first..][..N * lanes];
             for (i, sum) in sums.iter_mut().enumerate() {
                 *sum =
                     S::f64s::from_slice(simd, &values[i * lanes..][..lanes]).mul_add(factor, *sum);
