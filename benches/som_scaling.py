@@ -46,8 +46,8 @@ def cells(rows: int = BLOCK) -> np.ndarray:
     return np.random.default_rng(0).permutation(cytometry(rows, FEATURES, 0))
 
 
-def fit(X: object, **params: object) -> kr.SOM:
-    return kr.SOM((10, 10), random_state=0, **params).fit(X)
+def fit(X: object, shape: object = (10, 10), **params: object) -> kr.SOM:
+    return kr.SOM(shape, random_state=0, **params).fit(X)
 
 
 def file(folder: str, gigabytes: str = "10") -> None:
@@ -73,7 +73,7 @@ def dask(rows: str = "20_000_000") -> None:
 
     block, copies = cells(), int(rows) // BLOCK
     X = np.tile(block, (copies, 1))
-    settings = {"defaults": {}, "ten full epochs": {"epochs": 10}}
+    settings = {"defaults": {"shape": "auto"}, "10×10, epochs=10": {"epochs": 10}, "10×10": {}}
     local = {
         name: seconds(partial(fit, X, n_jobs=2, **params), least=1)
         for name, params in settings.items()

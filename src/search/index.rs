@@ -1,15 +1,15 @@
-//! A codebook laid out for the fast strategies, and the choice between them.
+//! A codebook laid out for the fast strategies.
 
 use std::sync::OnceLock;
 
 use fearless_simd::{dispatch, prelude::*};
 
-use super::Strategy;
 use super::fold::{Fold, Tolerance};
 use super::frame::Frame;
+use super::plan::Plan;
 use super::prune::Tiles;
 use super::scan::Groups;
-use super::screen::{self, Screen};
+use super::screen::Screen;
 use super::space::{Metric, Space};
 use crate::error::Result;
 use crate::matrix::Rows;
@@ -32,84 +32,6 @@ pub struct Index {
     groups: OnceLock<Result<Groups>>,
     tiles: OnceLock<Result<Tiles>>,
     screen: OnceLock<Result<Screen>>,
-}
-
-/// The strategies that a search tries, in this order, before the scan.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Plan {
-    pub prune: bool,
-    pub screen: bool,
-    /// Whether to keep to a strategy that turns out not to pay.
-    pub forced: bool,
-}
-
-impl Plan {
-    /// The thresholds are where the strategies break even in `benches/search.rs`.
-    pub fn new(
-        strategy: Strategy,
-        metric: Metric,
-        rows: usize,
-        units: usize,
-        features: usize,
-    ) -> Self {
-        let screenable = matches!(metric, Metric::Euclidean | Metric::Cosine)
-            && features <= screen::MAX_FEATURES;
-        match strategy {
-            Strategy::Scan => Self::default(),
-            Strategy::Prune => Self {
-                prune: true,
-                screen: false,
-                forced: true,
-            },
-            Strategy::Screen => Self {
-                prune: false,
-                screen: screenable,
-                forced: true,
-            },
-            Strategy::Auto => {
-                let screen = screenable
-                    && rows >= 64
-                    && features >= 32
-                    && units >= 32
-                    && units * features >= 16_000;
-                let rows_to_repay_tiles = if units >= 2048 && !screen {
-                    8192
-                } else {
-                    32_768
-                };
-                let many_units =
-                    units >= if screen { 1024 } else { 256 } && units * (features + 3) >= 8000;
-                Self {
-                    prune: many_units && rows >= rows_to_repay_tiles,
-                    screen,
-                    forced: false,
-                }
-            }
-        }
-    }
-
-    /// Rows in a block: enough to be worth a job, few enough to share out and to stay in cache.
-    pub fn block_rows(&self, rows: usize, units: usize, features: usize, k: usize) -> usize {
-        let cycles = 20 + units * (features + 3) / if self.screen { 128 } else { 32 };
-        let wanted = match self.prune {
-            true => (rows / 8).clamp(2048, 8192),
-            false => (rows / 8)
-                .max(100_000 / cycles)
-                .min(2_000_000 / cycles)
-                .min(4096),
-        };
-        let fitting = (1 << 20) / (features + k);
-        // An even number of equal blocks keeps two threads busy to the end.
-        let blocks = if rows > wanted {
-            (rows / wanted.max(1)).next_multiple_of(2)
-        } else {
-            1
-        };
-        rows.div_ceil(blocks)
-            .next_multiple_of(32)
-            .min(fitting / 32 * 32)
-            .max(if self.screen { 32 } else { 16 })
-    }
 }
 
 impl Index {

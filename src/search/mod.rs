@@ -9,6 +9,7 @@ mod block;
 mod fold;
 mod frame;
 mod index;
+mod plan;
 mod prune;
 mod scan;
 mod screen;
@@ -25,7 +26,9 @@ use fearless_simd::dispatch;
 use self::block::Block;
 pub(crate) use self::fold::{CHAINS, Fold, with_constant_fold};
 pub(crate) use self::frame::{Frame, Packet, power_of_two};
-use self::index::{Index, Plan, shared};
+use self::index::{Index, shared};
+use self::plan::Plan;
+pub use self::plan::Strategy;
 pub(crate) use self::scan::{GROUP, Groups};
 pub use self::settle::NO_UNIT;
 use self::settle::{Found, Judge};
@@ -39,20 +42,6 @@ use crate::parallel::Runner;
 pub const MAX_UNITS: usize = 1 << 24;
 /// For a larger k, sorting exact distances beats ranking in lanes.
 const MAX_RANKED: usize = 128;
-
-/// How to search. All give the same answer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub enum Strategy {
-    /// Choose by the sizes, and by a trial on each block of rows.
-    #[default]
-    Auto,
-    /// Score every unit.
-    Scan,
-    /// Skip tiles of units that are too far away.
-    Prune,
-    /// Shortlist units by byte dot products, where the metric allows it.
-    Screen,
-}
 
 /// A codebook, ready to be searched.
 pub struct Searcher {

@@ -1,4 +1,4 @@
-"""Any argument gives a finite result or a clear error: never a panic, a hang or a stray exception."""
+"""Any argument gives a finite result or a clear error: never a panic or a stray exception."""
 
 import contextlib
 

@@ -43,7 +43,9 @@ def unknown_lengths():
     ],
     ids=["uneven and empty", "split columns", "unknown lengths", "frame"],
 )
-def test_any_chunks_give_the_map_in_memory(make):
+@pytest.mark.parametrize("direct_bytes", [0, 10**9])
+def test_any_chunks_give_the_map_in_memory(make, direct_bytes, monkeypatch):
+    monkeypatch.setattr("kohonen_rs.data.distributed._DIRECT_BYTES", direct_bytes)
     expected, som = fit(X), fit(make(), da.from_array(WEIGHTS, 5000))
     assert_allclose(som.weights_, expected.weights_, atol=1e-9)
     for method in som.predict, som.transform, som.quantize, som.score_samples:

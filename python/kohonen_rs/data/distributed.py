@@ -1,7 +1,8 @@
 """Dask arrays and data frames. The rows stay on the workers; only codebooks and sums travel."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+import pickle
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any, Self
 
 import dask.array as da
@@ -11,9 +12,10 @@ from dask.delayed import delayed
 
 from kohonen_rs.data import convert
 from kohonen_rs.data.convert import Floats
-from kohonen_rs.data.table import A, Column, Indices, Table, Thinning, Weights
+from kohonen_rs.data.table import A, ArrayTable, Column, Indices, Table, Thinning, Weights
 
 _FAN_IN = 8
+_DIRECT_BYTES = 2 << 20
 
 
 class DaskTable(Table):
@@ -42,26 +44,25 @@ class DaskTable(Table):
 
     @property
     def rows(self) -> int:  # type: ignore[override]
+        return int(self._measured().shape[0])
+
+    def _measured(self) -> Any:
         if np.isnan(self.source.shape[0]):
             self.source = self.source.copy().compute_chunk_sizes()
             convert.check_shape(self.source.shape, self.name)
-        return int(self.source.shape[0])
+        return self.source
 
-    def _blocks(self) -> Iterator[tuple[slice, Any]]:
+    @cached_property
+    def _blocks(self) -> list[tuple[slice, Any]]:
         """Each block that has rows, with their place in the table."""
-        start = 0
-        if self.rows:
-            for size, block in zip(
-                self.source.chunks[0], self.source.to_delayed().ravel(), strict=True
-            ):
-                if size:
-                    yield slice(start, start + size), block
-                start += size
+        stops = np.cumsum(self._measured().chunks[0]).tolist()
+        blocks = zip([0, *stops], stops, self.source.to_delayed().ravel(), strict=False)
+        return [(slice(start, stop), block) for start, stop, block in blocks if stop > start]
 
     def take(self, rows: slice | Indices) -> Floats:
         wanted = np.arange(*rows.indices(self.rows)) if isinstance(rows, slice) else rows
         places, parts = [], []
-        for span, block in self._blocks():
+        for span, block in self._blocks:
             place = np.flatnonzero((wanted >= span.start) & (wanted < span.stop))
             if len(place):
                 places.append(place)
@@ -94,18 +95,21 @@ class DaskTable(Table):
         ]
 
     def accumulate(self, make: Callable[[], A], thinning: Thinning | None = None) -> A:
-        shared = delayed(make, traverse=False)  # one copy of the codebook for each worker
+        # A large codebook is a task of its own, so that each worker gets it once. A small one
+        # rides with every task, and its sums come straight back: a hop takes longer than they do.
+        small = len(pickle.dumps(make)) * len(self._blocks) <= _DIRECT_BYTES
+        shared = make if small else delayed(make, traverse=False)
         parts = [
             delayed(_add)(
                 shared, block, self.weights_of(span), span.start, thinning, self.n_jobs, self.name
             )
-            for span, block in self._blocks()
+            for span, block in self._blocks
         ]
-        while len(parts) > _FAN_IN:
+        while len(parts) > _FAN_IN and not small:
             groups = (parts[at : at + _FAN_IN] for at in range(0, len(parts), _FAN_IN))
             parts = [delayed(_merge)(shared, *group) for group in groups]
         accumulator = make()
-        for totals in dask.base.compute(*parts):
+        for totals in dask.base.compute(*parts, optimize_graph=False):
             accumulator.merge(totals)
         return accumulator
 
@@ -143,7 +147,9 @@ def _add(
     rows = slice(None) if thinning is None else thinning.rows(start, start + len(block))
     accumulator = make()
     accumulator.add(
-        convert.as_floats(block[rows], name), None if weights is None else weights[rows], n_jobs
+        ArrayTable(block, name).threaded(n_jobs).take(rows),
+        None if weights is None else weights[rows],
+        n_jobs,
     )
     return accumulator.totals()
 
