@@ -26,6 +26,16 @@ pub fn resize<T: Clone>(values: &mut Vec<T>, len: usize, value: T) -> Result<()>
     Ok(())
 }
 
+/// [`Vec::push`].
+#[inline(always)]
+pub fn push<T>(list: &mut Vec<T>, item: T) -> Result<()> {
+    let bytes = 2 * size_of_val(&list[..]);
+    list.try_reserve(1)
+        .map_err(|_| Error::OutOfMemory { bytes })?;
+    list.push(item);
+    Ok(())
+}
+
 /// A vector of `len` copies of `value`.
 pub fn filled<T: Clone>(value: T, len: usize) -> Result<Vec<T>> {
     let mut values = Vec::new();

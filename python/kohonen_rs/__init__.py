@@ -21,13 +21,16 @@ if TYPE_CHECKING:
     from kohonen_rs.io.som_pak import read_som_pak as read_som_pak
     from kohonen_rs.io.som_pak import write_som_pak as write_som_pak
     from kohonen_rs.io.tables import read_table as read_table
+    from kohonen_rs.range_image import Noise as Noise
     from kohonen_rs.range_image import RangeImage as RangeImage
     from kohonen_rs.scenes import make_scene as make_scene
     from kohonen_rs.search import winners as winners
     from kohonen_rs.segmentation import Segmentation as Segmentation
     from kohonen_rs.segmentation import compare_segmentations as compare_segmentations
     from kohonen_rs.segmentation import segment as segment
+    from kohonen_rs.surface import Edge as Edge
     from kohonen_rs.surface import SurfaceFeatures as SurfaceFeatures
+    from kohonen_rs.surface import SurfaceType as SurfaceType
     from kohonen_rs.surface import surface_features as surface_features
 
 _HOMES = {
@@ -41,13 +44,16 @@ _HOMES = {
     "read_som_pak": "io.som_pak",
     "write_som_pak": "io.som_pak",
     "read_table": "io.tables",
+    "Noise": "range_image",
     "RangeImage": "range_image",
     "make_scene": "scenes",
     "winners": "search",
     "Segmentation": "segmentation",
     "compare_segmentations": "segmentation",
     "segment": "segmentation",
+    "Edge": "surface",
     "SurfaceFeatures": "surface",
+    "SurfaceType": "surface",
     "surface_features": "surface",
 }
 _SUBMODULES = "codec", "plot"

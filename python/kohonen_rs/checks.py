@@ -1,6 +1,7 @@
 """Checks of arguments. Each returns the clean value, or raises an error that names the argument."""
 
 import math
+import sys
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -23,7 +24,8 @@ def integer(name: str, value: Any, low: int, high: int = _MAX_INTEGER) -> int:
 def number(name: str, value: Any, low: float = 0.0, high: float = math.inf) -> float:
     if isinstance(value, bool) or not isinstance(value, float | Real):
         raise TypeError(f"{name} must be a number; got {value!r}")
-    if not (low <= float(value) <= high and math.isfinite(value)):
+    huge = isinstance(value, int) and abs(value) > sys.float_info.max
+    if huge or not (low <= float(value) <= high and math.isfinite(value)):
         limits = f"from {low:g} to {high:g}" if high < math.inf else f"finite and at least {low:g}"
         raise ValueError(f"{name} must be {limits}; got {value}")
     return float(value)

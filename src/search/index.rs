@@ -127,10 +127,9 @@ impl Index {
 
     pub fn tiles(&self, runner: &Runner) -> Result<&Tiles> {
         let (width, fold) = (self.frame.padded(), self.tolerances[0].fold);
-        shared(
-            &self.tiles,
-            || dispatch!(runner.level(), simd => Tiles::new(simd, &self.units, width, self.features, fold, runner)),
-        )
+        shared(&self.tiles, || {
+            Tiles::new(&self.units, width, self.features, fold, runner)
+        })
     }
 
     pub fn screen(&self, runner: &Runner) -> Result<&Screen> {

@@ -5,7 +5,7 @@
 //! distance to centre − radius exceeds the best so far. That pays only if a packet's rows lie close
 //! together, so they are first sorted by their nearest landmark.
 
-use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, prelude::*};
 
 use super::fold::{Fold, Tolerance, length_between, squares_between};
 use super::frame::{Frame, Packet, packets};
@@ -13,7 +13,7 @@ use super::scan::{GROUP, Groups};
 use super::sink::{Nearest, Sink};
 use crate::error::Result;
 use crate::matrix::Rows;
-use crate::memory::{collected, filled};
+use crate::memory::{Aligned, collected, filled};
 use crate::parallel::Runner;
 use crate::simd::add_multiple;
 
@@ -51,9 +51,7 @@ struct Points<'a> {
 
 impl Tiles {
     /// Builds the tiles over `units`, which has `width` values a row.
-    #[inline(always)]
-    pub fn new<S: Simd>(
-        simd: S,
+    pub fn new(
         units: &[f32],
         width: usize,
         features: usize,
@@ -64,44 +62,33 @@ impl Tiles {
             values: units,
             width,
         };
-        let order = tile_order(simd, points, runner)?;
-        let mut levels = vec![Groups::new(
-            order.iter().map(|&id| (id, points.get(id))),
-            features,
-        )?];
-        let (mut radii, mut span) = (Vec::new(), GROUP);
-        while span < order.len() {
+        let order = tile_order(points, runner)?;
+        let spans = std::iter::successors(Some(GROUP), |span| Some(span * GROUP));
+        let spans: Vec<usize> = spans.take_while(|&span| span < order.len()).collect();
+        let upper = runner.map(spans.into_iter(), |span| {
             let mut centers = points.centers(&order, span)?;
-            let mut level_radii = filled(0.0f32, order.len().div_ceil(span))?;
-            runner.check()?;
             let tiles = order.chunks(span).zip(centers.chunks_exact_mut(width));
-            for (radius, (members, center)) in level_radii.iter_mut().zip(tiles) {
-                // Nudging the centre towards the farthest member shrinks the ball, which saves a
-                // quarter of the search.
-                for nudge in 0..NUDGES {
-                    let farthest = points.farthest(simd, members.iter().copied(), center);
-                    let share = 1.0 / (nudge + NUDGES) as f32;
-                    center.iter_mut().for_each(|value| *value *= 1.0 - share);
-                    add_multiple(center, share, farthest);
-                }
-                for &id in members {
-                    *radius = radius.max(length_between(simd, fold, points.get(id), center));
-                }
-            }
-            levels.push(Groups::numbered(&centers, width, features)?);
-            radii.push(level_radii);
-            span *= GROUP;
-        }
+            let radii: Vec<f32> = tiles
+                .map(|(members, center)| dispatch!(runner.level(), simd => points.enclose(simd, fold, members, center)))
+                .collect();
+            Ok((Groups::numbered(&centers, width, features)?, radii))
+        })?;
+        let (mut levels, radii): (Vec<_>, Vec<_>) = upper.into_iter().unzip();
+        levels.insert(
+            0,
+            Groups::new(order.iter().map(|&id| (id, points.get(id))), features)?,
+        );
+
         let span = order
             .len()
             .div_ceil(MAX_LANDMARKS)
             .next_power_of_two()
             .max(MIN_UNITS_PER_LANDMARK);
-        let landmarks = points.centers(&order, span)?;
+        let landmarks = Groups::numbered(&points.centers(&order, span)?, width, features)?;
         Ok(Self {
             levels,
             radii,
-            landmarks: Groups::numbered(&landmarks, width, features)?,
+            landmarks,
             landmark_shift: (span / GROUP).ilog2(),
         })
     }
@@ -275,6 +262,23 @@ impl<'a> Points<'a> {
         }
     }
 
+    /// The radius of a ball around `members`. Nudging the centre towards the farthest of them
+    /// shrinks the ball, which saves a quarter of the search.
+    #[inline(always)]
+    fn enclose<S: Simd>(&self, simd: S, fold: Fold, members: &[u32], center: &mut [f32]) -> f32 {
+        for nudge in 0..NUDGES {
+            let farthest = self.farthest(simd, members.iter().copied(), center);
+            let share = 1.0 / (nudge + NUDGES) as f32;
+            center.iter_mut().for_each(|value| *value *= 1.0 - share);
+            add_multiple(center, share, farthest);
+        }
+        let mut radius = 0.0f32;
+        for &id in members {
+            radius = radius.max(length_between(simd, fold, self.get(id), center));
+        }
+        radius
+    }
+
     /// The member that is farthest from `start`.
     #[inline(always)]
     fn farthest<S: Simd>(
@@ -294,46 +298,74 @@ impl<'a> Points<'a> {
     }
 }
 
+/// A unit, and which side of a cut it lies on.
+type Member = (f32, u32);
+
 /// An order in which each aligned run of 8, 64, 512... points is compact: the points are halved
 /// again and again across their longest direction.
-#[inline(always)]
-fn tile_order<S: Simd>(simd: S, points: Points, runner: &Runner) -> Result<Vec<u32>> {
+fn tile_order(points: Points, runner: &Runner) -> Result<Vec<u32>> {
     let count = points.values.len() / points.width;
-    let mut order = collected((0..count as u32).map(|id| (0.0f32, id)))?;
-    let mut poles = [filled(0.0, points.width)?, filled(0.0, points.width)?];
+    let mut order = collected((0..count as u32).map(|id| (0.0, id)))?;
     let mut parts = vec![&mut order[..]];
-    while let Some(part) = parts.pop() {
-        if part.len() <= GROUP {
-            continue;
-        }
-        if part.len() > 1000 {
-            runner.check()?;
-        }
-        // A few dozen members give a first direction, and the halves' means a better one.
-        let some = part
-            .iter()
-            .step_by(part.len().div_ceil(32))
-            .map(|member| member.1);
-        let pole = points.farthest(simd, some.clone(), points.get(part[0].1));
-        let other_pole = points.farthest(simd, some, pole);
-        let run = GROUP.pow((part.len() - 1).ilog(GROUP));
-        let middle = part.len().div_ceil(run) / 2 * run;
-        poles[0].copy_from_slice(pole);
-        poles[1].copy_from_slice(other_pole);
-        for round in 0..2 {
-            if round > 0 {
-                for (pole, half) in poles.iter_mut().zip(<[_; 2]>::from(part.split_at(middle))) {
-                    points.mean(half.iter().map(|member| member.1), pole);
+    // Each job makes one cut while the parts are few, and all the rest once they can be shared out.
+    while !parts.is_empty() {
+        let to_the_end = parts.len() >= 8;
+        let rests = runner.map(parts.into_iter(), |part| {
+            let mut poles = [Aligned::zeros(points.width)?, Aligned::zeros(points.width)?];
+            let mut rest = vec![part];
+            while let Some(part) = rest.pop() {
+                if part.len() > GROUP {
+                    let middle =
+                        dispatch!(runner.level(), simd => cut(simd, points, part, &mut poles));
+                    rest.extend(<[_; 2]>::from(part.split_at_mut(middle)));
+                }
+                match rest.last() {
+                    _ if !to_the_end => break,
+                    Some(part) if part.len() > 1000 => runner.check()?,
+                    _ => {}
                 }
             }
-            for (side, id) in part.iter_mut() {
-                let point = points.get(*id);
-                *side = squares_between(simd, point, &poles[0])
-                    - squares_between(simd, point, &poles[1]);
-            }
-            part.select_nth_unstable_by(middle, |a, b| a.0.total_cmp(&b.0));
-        }
-        parts.extend(<[_; 2]>::from(part.split_at_mut(middle)));
+            Ok(rest)
+        })?;
+        parts = rests.into_iter().flatten().collect();
     }
     collected(order.into_iter().map(|(_, id)| id))
+}
+
+/// Sorts `part` into two halves of whole tiles, and returns where the second begins.
+#[inline(always)]
+fn cut<S: Simd>(
+    simd: S,
+    points: Points,
+    part: &mut [Member],
+    poles: &mut [Aligned<f32>; 2],
+) -> usize {
+    let run = GROUP.pow((part.len() - 1).ilog(GROUP));
+    let middle = part.len().div_ceil(run) / 2 * run;
+    // A few dozen members give a first direction, and the halves' means a better one.
+    let some = part
+        .iter()
+        .step_by(part.len().div_ceil(32))
+        .map(|member| member.1);
+    let pole = points.farthest(simd, some.clone(), points.get(part[0].1));
+    poles[0].copy_from_slice(pole);
+    poles[1].copy_from_slice(points.farthest(simd, some, pole));
+    for round in 0..2 {
+        if round > 0 {
+            for (pole, half) in poles.iter_mut().zip(<[_; 2]>::from(part.split_at(middle))) {
+                points.mean(half.iter().map(|member| member.1), pole);
+            }
+        }
+        for (side, id) in part.iter_mut() {
+            let point = points.get(*id);
+            *side =
+                squares_between(simd, point, &poles[0]) - squares_between(simd, point, &poles[1]);
+        }
+        select_middle(part, middle);
+    }
+    middle
+}
+
+fn select_middle(part: &mut [Member], middle: usize) {
+    part.select_nth_unstable_by(middle, |a, b| a.0.total_cmp(&b.0));
 }

@@ -9,7 +9,7 @@ use crate::parallel::Runner;
 pub const NO_UNIT: u32 = u32::MAX;
 /// From this many values on, comparing a row with the codebook takes long enough to look for an
 /// interrupt each time.
-const SLOW_CODEBOOK: usize = 1 << 15;
+const SLOW_CODEBOOK: usize = 1 << 18;
 
 /// The result for a block of rows.
 #[derive(Default)]
@@ -94,7 +94,8 @@ impl<'a> Judge<'a> {
         for unit in candidates {
             self.measured.push((self.distance_to(unit), unit));
         }
-        if self.measured.len() * self.row.len() >= SLOW_CODEBOOK {
+        // Exact arithmetic is some fifty times slower than the scan.
+        if self.measured.len() * self.row.len() >= SLOW_CODEBOOK / 64 {
             runner.check()?;
         }
         let order = |a: &(Distance, u32), b: &(Distance, u32)| a.0.order(&b.0).then(a.1.cmp(&b.1));

@@ -3,11 +3,10 @@
 use super::bits;
 use super::frame::Frame;
 use super::fuse::Model;
-use super::mosaic::push;
 use super::patchwork::Patchwork;
 use super::quadric::{Quadric, Surface};
 use crate::error::Result;
-use crate::memory::{collected, reserved};
+use crate::memory::{collected, push, reserved};
 use crate::parallel::Runner;
 use crate::surface::vector::{angle, dot, minus, norm, normalized};
 

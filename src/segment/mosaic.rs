@@ -13,23 +13,13 @@ use super::fuse::Link;
 use super::plane::Moments;
 use super::sets::Sets;
 use crate::error::{Error, Result};
-use crate::memory::{collected, filled, reserved};
+use crate::memory::{collected, filled, push, reserved};
 use crate::parallel::Runner;
 
 /// The unit of a piece that belongs to none yet.
 pub const NO_UNIT: u32 = u32::MAX;
 /// The tiles in one job.
 const JOB: usize = 128;
-
-/// [`Vec::push`], for a list whose length the image decides.
-#[inline(always)]
-pub fn push<T>(list: &mut Vec<T>, item: T) -> Result<()> {
-    let bytes = 2 * size_of_val(&list[..]);
-    list.try_reserve(1)
-        .map_err(|_| Error::OutOfMemory { bytes })?;
-    list.push(item);
-    Ok(())
-}
 
 /// What is known about a piece's pixels, or a unit's.
 #[derive(Debug, Clone, Copy, Default)]

@@ -6,10 +6,10 @@ use super::bits::{Piece, take_component};
 use super::compete::{Competition, Contender, Scores, seed};
 use super::frame::{Frame, MARGIN};
 use super::fuse::{Fusion, Link, Model};
-use super::mosaic::{Batch, Evidence, Mosaic, NO_UNIT, push};
+use super::mosaic::{Batch, Evidence, Mosaic, NO_UNIT};
 use super::plane::{CHANCE, POOR_FIT};
 use crate::error::{Error, Result};
-use crate::memory::{collected, filled, reserved};
+use crate::memory::{collected, filled, push, reserved};
 use crate::parallel::Runner;
 use crate::surface::{Noise, RangeImage};
 

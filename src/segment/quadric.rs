@@ -13,10 +13,9 @@ use super::bits::{Piece, TILE};
 use super::frame::Frame;
 use super::fuse::Model;
 use super::least_squares::Eliminated;
-use super::mosaic::push;
 use super::plane::Moments;
 use crate::error::Result;
-use crate::memory::collected;
+use crate::memory::{collected, push};
 use crate::parallel::Runner;
 use crate::surface::vector::{axes_around, dot};
 

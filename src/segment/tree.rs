@@ -3,12 +3,12 @@
 
 use super::frame::Frame;
 use super::fuse::{Fusion, Link, Model};
-use super::mosaic::{Batch, push};
+use super::mosaic::Batch;
 use super::patchwork::Patchwork;
 use super::plane::Moments;
 use super::sets::Sets;
 use crate::error::{Error, Result};
-use crate::memory::{collected, filled, reserved};
+use crate::memory::{collected, filled, push, reserved};
 use crate::parallel::Runner;
 use crate::surface::{Noise, RangeImage};
 

@@ -117,6 +117,10 @@ def test_units_and_offset_do_not_matter(algorithm, scale, offset, dtype):
     assert som.fit(moved).quantization_error(moved) / scale == pytest.approx(plain, rel=0.03)
 
 
+def test_the_pca_start_does_not_overflow():
+    assert np.isfinite(kr.SOM((5,), epochs=0).fit(np.float32([[0], [3e38]])).weights_).all()
+
+
 def test_the_pca_start_spans_the_data():
     X = [[110, 50, 7], [90, 50, 7], [100, 51, 7], [100, 49, 7]]
     start = kr.SOM((3, 3), epochs=0).fit(X).weights_

@@ -26,7 +26,7 @@ MODELS = [
     kr.CounterPropagation((2, 2), normalize=True, epochs=2),
 ]
 ODD_VALUES = [
-    *(None, True, -1, 0, 1, 3, 2**70, 0.5, 1e300, np.nan, np.inf, 1j, "", "auto", b"x"),
+    *(None, True, -1, 0, 1, 3, 10**400, 0.5, 1e300, np.nan, np.inf, 1j, "", "auto", b"x"),
     *((), (2,), (0, 1), (1e-300, 1), (2, "a"), [[1.0, 2.0]], {}, np.zeros((0, 2)), np.ones(2)),
 ]
 SHAPES = st.one_of(

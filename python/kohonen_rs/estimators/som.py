@@ -28,6 +28,8 @@ _DEFAULT_SIGMA = {
     "triangle": (0.6, 1.3),
 }
 """For each neighborhood: the first sigma as a share of the longest side, and the last sigma."""
+_MANY_FEATURES = 128
+"""From here on a slightly wider last sigma buys much order for little quantization error."""
 _STEPS_PER_UNIT = 500
 _PCA_ROWS = 1024
 
@@ -254,10 +256,12 @@ class SOM(TransformerMixin, MapAnalysis):  # type: ignore[misc]
             return lattice, sample().near_mean(lattice.units, seed)
         return lattice, prototypes("samples", table, space, lattice.units, seed)
 
-    def _sigma(self, lattice: Lattice) -> Schedule:
+    def _sigma(self, lattice: Lattice, features: int) -> Schedule:
         share, last = _DEFAULT_SIGMA[
             checks.choice("neighborhood", self.neighborhood, _DEFAULT_SIGMA)
         ]
+        if features >= _MANY_FEATURES:
+            last *= 1.05
         first = max(last, share * max(lattice.shape) * (1 if self._starts_in_order() else 2))
         return Schedule.checked(
             "sigma", (first, last) if self.sigma is None else self.sigma, self.decay
@@ -274,7 +278,7 @@ class SOM(TransformerMixin, MapAnalysis):  # type: ignore[misc]
     def _network(
         self, start: Floats, space: Space, lattice: Lattice, steps: int
     ) -> "_core.learn.Network":
-        sigma = self._sigma(lattice)
+        sigma = self._sigma(lattice, start.shape[1])
         rule = _core.learn.Rule.som(lattice, self.neighborhood, sigma)
         rate = Schedule.checked("learning_rate", self.learning_rate, self.decay, high=1)
         conscience = checks.number("conscience", self.conscience)
@@ -283,7 +287,7 @@ class SOM(TransformerMixin, MapAnalysis):  # type: ignore[misc]
     def _batch_plan(
         self, table: Table, space: Space, lattice: Lattice, seed: int
     ) -> batch.BatchPlan:
-        sigma, auto = self._sigma(lattice), self.epochs == "auto"
+        sigma, auto = self._sigma(lattice, table.features), self.epochs == "auto"
         epochs = batch.auto_epochs(sigma, self._starts_in_order()) if auto else int(self.epochs)
         return batch.BatchPlan(space, lattice, self.neighborhood, sigma, epochs, auto, seed)
 

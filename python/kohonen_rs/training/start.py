@@ -77,7 +77,8 @@ class Sample:
             # Equal units would stay equal, so a side without an axis gets a sliver of the first.
             axis = axes[rank] if spreads[rank] else axes[0] * (0.6 / max(lattice.shape)) ** rank
             weights += wave[:, None] * axis
-        return weights
+        largest = np.finfo(self.block.dtype).max
+        return weights.clip(-largest, largest, out=weights)
 
     def shape_for(self, rows: int, even_rows: bool) -> tuple[int, int]:
         """About 5 √rows units, with sides in the ratio of the first two principal axes."""

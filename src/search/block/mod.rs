@@ -22,7 +22,7 @@ use crate::parallel::Runner;
 use crate::simd::{MAX_LANES, set_bits};
 
 /// Packets on which pruning is tried.
-const TRIAL_PACKETS: usize = 6;
+const TRIAL_PACKETS: usize = 4;
 
 /// One block's search.
 pub struct Block<'a> {
