@@ -26,7 +26,7 @@ test-python: build
 	$(BIN)/pytest -q
 
 build: $(BIN)/maturin
-	$(ACTIVE) maturin develop --locked --release --extras dev --quiet
+	$(ACTIVE) maturin develop --locked --release --extras dev,dask --quiet
 
 dist: $(BIN)/maturin
 	$(BIN)/pip install --quiet ziglang==0.14.1

@@ -57,7 +57,7 @@ def weights(name: str, values: Any, count: int) -> NDArray[np.float64] | None:
         if array.dtype.kind not in "biufO":
             raise TypeError(f"it holds {array.dtype}")
         array = np.require(array, np.float64, ["C", "A"])
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must hold numbers: {error}") from error
     if array.shape != (count,):
         raise ValueError(f"{name} must have shape ({count},); got {array.shape}")

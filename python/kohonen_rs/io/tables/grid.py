@@ -160,7 +160,7 @@ def _blank(column: Array) -> NDArray[np.bool_]:
 def _filled_rows(batch: Batch) -> NDArray[np.bool_]:
     filled = np.zeros(len(batch.rows), bool)
     for column in batch.columns:
-        filled[~filled] = ~_blank(column.filter(~filled) if filled.any() else column)
+        filled[~filled] = ~_blank(column.filter(pa.array(~filled)) if filled.any() else column)
         if filled.all():
             break
     return filled

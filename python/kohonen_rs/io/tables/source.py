@@ -38,7 +38,7 @@ class Batch(NamedTuple):
     def where(self, kept: NDArray[np.bool_]) -> "Batch":
         if kept.all():
             return self
-        return Batch(self.rows[kept], [column.filter(kept) for column in self.columns])
+        return Batch(self.rows[kept], [column.filter(pa.array(kept)) for column in self.columns])
 
 
 class Source:
