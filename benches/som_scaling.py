@@ -98,7 +98,8 @@ def growth(*names: str) -> None:
         w, figures = WORKLOADS[name](), []
         for X in w.X, np.tile(w.X, (10, 1)):
             som = kr.SOM(w.shape, epochs=10)
-            run, before = (lambda som=som, X=X: som.fit(X).predict(X)), anonymous_megabytes()
+            run = partial(som.fit_predict, X)
+            before = anonymous_megabytes()
             figures.append((peak_megabytes(run) - before, seconds(run, 0.3, 1)))
         (small_memory, small_time), (memory, time) = figures
         print(

@@ -32,6 +32,12 @@ def test_prototypes_find_the_centroids(rule, schedule, scale, offset):
     assert cdist(CENTERS, (found - offset) / scale).min(1).max() < 1
 
 
+def test_default_prototypes_end_on_the_means_of_their_rows():
+    model = kr.AVQ(4, random_state=0).fit(BLOBS)
+    means = [BLOBS[model.predict(BLOBS) == unit].mean(0) for unit in range(4)]
+    assert_allclose(model.prototypes_, means)
+
+
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
 def test_conscience_revives_dead_prototypes(scale):
     start = np.array([[0, 0], [500, 500], [501, 500], [500, 501]]) * scale

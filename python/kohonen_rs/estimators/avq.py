@@ -10,13 +10,13 @@ from kohonen_rs.data import Table
 from kohonen_rs.data.convert import Floats, as_floats
 from kohonen_rs.estimators.quantizer import Quantizer
 from kohonen_rs.geometry import MAX_UNITS, Space
-from kohonen_rs.training import online
+from kohonen_rs.training import batch, online
 from kohonen_rs.training.epochs import Training
 from kohonen_rs.training.progress import Record
 from kohonen_rs.training.start import prototypes
 from kohonen_rs.training.statistics import moments
 
-_STEPS_PER_PROTOTYPE = 4000
+_STEPS_PER_PROTOTYPE = 8000
 
 
 class AVQ(Quantizer):
@@ -29,7 +29,7 @@ class AVQ(Quantizer):
         winner's activation.
     inhibition : for DCL, "winner" lets only the winner inhibit the others, which is stable. "full"
         is the complete lateral sum, whose outputs saturate, after which it stops learning.
-    epochs : passes over all rows, or "auto"
+    epochs : passes over all rows. "auto" chooses, and ends plain UCL with its batch form.
     steps : the schedule's length in rows; overrides `epochs`
     schedule : "linear" is rate · (1 − t / T). "harmonic" is 1 / t for each prototype's own wins.
     learning_rate : the first rate; None means 0.1 for "linear" and 0.5 for "harmonic"
@@ -125,6 +125,9 @@ class AVQ(Quantizer):
             if whole
             else Training.of(feed.resume(network, None, 0))
         )
+        is_plain = not (is_dcl or self.conscience) and self.metric == "euclidean"
+        if whole and is_plain and self.epochs == "auto" and self.steps is None:
+            training = batch.polish(table, space, training)
         self._publish(
             table,
             prototypes_=training.weights.astype(table.dtype),

@@ -21,6 +21,8 @@ from kohonen_rs.training.statistics import NO_VALUES
 _ROWS_PER_NEIGHBORHOOD = 6
 _LEAST_ROWS = 1000
 _MAX_STRIDE = 32
+_MAX_POLISH_EPOCHS = 80
+_SETTLED = 2e-6
 
 
 @dataclass
@@ -75,6 +77,21 @@ class BatchPlan:
         each = _ROWS_PER_NEIGHBORHOOD * max(1, features / 16) ** 0.25
         wanted = max(_LEAST_ROWS, each * self.lattice.units / width)
         return max(1, min(int(rows / wanted), _MAX_STRIDE, 4 * 2 ** min(left, 9)))
+
+
+def polish(table: Table, space: Space, training: Training) -> Training:
+    """Move each unit to the mean of its rows, again and again, until the error stops falling."""
+    weights, wins, history = training.weights, training.wins, list(training.history)
+    chain, before = Lattice((len(weights),), periodic=(False,)), math.inf
+    for _ in range(_MAX_POLISH_EPOCHS):
+        epoch = table.accumulate(partial(_new_epoch, weights, space))
+        wins, distance_sum = epoch.tally()
+        weights = epoch.finish(chain, "bubble", 0, table.n_jobs).reshape(weights.shape)
+        history.append(record(len(history), wins, distance_sum, rows=table.rows))
+        if abs(before - distance_sum) <= _SETTLED * distance_sum:
+            break
+        before = distance_sum
+    return Training(weights, wins, history)
 
 
 def auto_epochs(sigma: Schedule, ordered_start: bool) -> int:
