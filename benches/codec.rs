@@ -19,13 +19,13 @@ fn photo() -> Vec<u8> {
             rng.below(WIDTH),
             (3.0 / (rng.uniform() + 1e-3).sqrt()) as usize,
         );
-        let grey = 128.0 + 40.0 * rng.normal();
-        let colour = [(); 3].map(|()| grey + 8.0 * rng.normal());
+        let gray = 128.0 + 40.0 * rng.normal();
+        let color = [(); 3].map(|()| gray + 8.0 * rng.normal());
         for y in cy.saturating_sub(radius)..HEIGHT.min(cy + radius) {
             for x in cx.saturating_sub(radius)..WIDTH.min(cx + radius) {
                 let depth = radius as f64 - (y.abs_diff(cy) as f64).hypot(x.abs_diff(cx) as f64);
                 let (cover, pixel) = ((depth / 2.0).clamp(0.0, 1.0), &mut pixels[y * WIDTH + x]);
-                *pixel = std::array::from_fn(|c| pixel[c] + cover * (colour[c] - pixel[c]));
+                *pixel = std::array::from_fn(|c| pixel[c] + cover * (color[c] - pixel[c]));
             }
         }
     }

@@ -1,4 +1,4 @@
-"""Encode and decode a one-gigapixel grey image between memory maps, watching memory (Linux).
+"""Encode and decode a one-gigapixel gray image between memory maps, watching memory (Linux).
 
     python benches/codec_gigapixel.py [--side 32000] [--folder DIR]
 

@@ -55,12 +55,12 @@ def size_change(anchor: np.ndarray, other: np.ndarray) -> float:
 
 def size(images: Images) -> None:
     """The change in size from JPEG at equal PSNR and at equal SSIM."""
-    grey = [np.asarray(Image.fromarray(image).convert("L")) for image in images]
+    gray = [np.asarray(Image.fromarray(image).convert("L")) for image in images]
     jpeg_qualities = 3, 5, 8, 12, 18, 25, 35, 50, 65, 75, 83, 90, 94, 97
     ours = 1, 7, 20, 45, 75, 90, 97
     for tune, measure, kind, photos in (
         ("psnr", psnr, "RGB", images),
-        ("psnr", psnr, "grey", grey),
+        ("psnr", psnr, "gray", gray),
         ("ssim", ssim_decibels, "RGB", images),
     ):
         anchors = [curve(x, (to_jpeg(x, q) for q in jpeg_qualities), measure) for x in photos]
@@ -132,7 +132,7 @@ def palette(images: Images) -> None:
     for count in 16, 256:
         for name, reduce in ("libimagequant", theirs), ("palette", ours):
             closeness = np.mean([psnr(image, reduce(image, count)) for image in images])
-            label = f"{count} colours, {name}, {closeness:.2f} dB"
+            label = f"{count} colors, {name}, {closeness:.2f} dB"
             report_speed(label, partial(reduce, count=count), images, images)
 
 

@@ -3,7 +3,7 @@
     python benches/range_accuracy.py [--synpeb FOLDER] [--mosd FOLDER]
 
 SynPEB is 500×500 PCD files with the labels in `intensity`. mOSD is pairs of NAME.depth.png, in
-millimetres, and NAME.labels.png.
+millimeters, and NAME.labels.png.
 """
 
 import argparse

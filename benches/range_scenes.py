@@ -35,8 +35,8 @@ def convex(planes: Array, quadric: tuple[Array, Array, float] | None = None) -> 
             near, face = np.where(enters, t, near), np.where(enters, index, face)
             far = np.where(slope > 0, np.minimum(far, t), far)
         if quadric is not None:
-            matrix, centre, level = quadric
-            o = origin - centre
+            matrix, center, level = quadric
+            o = origin - center
             a, b = ((rays @ matrix) * rays).sum(axis=1), rays @ (matrix @ o)
             c = o @ matrix @ o - level
             t = (-b - np.sqrt(b * b - a * c)) / a

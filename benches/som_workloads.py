@@ -69,13 +69,13 @@ class Workload:
 
 
 def two_nearest(X: Array, W: Array) -> tuple[Indices, Indices]:
-    """Winner and runner-up, in float64 on centred data."""
+    """Winner and runner-up, in float64 on centered data."""
     mean = W.mean(0, dtype=float)
-    centred = W - mean
-    norms, step = (centred**2).sum(1), max(1, 2**18 // len(W))
+    centered = W - mean
+    norms, step = (centered**2).sum(1), max(1, 2**18 // len(W))
     first, second = np.empty((2, len(X)), np.intp)
     for at in range(0, len(X), step):
-        scores = (X[at : at + step] - mean) @ (-2 * centred.T) + norms
+        scores = (X[at : at + step] - mean) @ (-2 * centered.T) + norms
         first[at : at + step] = best = scores.argmin(1)
         scores[np.arange(len(scores)), best] = np.inf
         second[at : at + step] = scores.argmin(1)
@@ -91,7 +91,7 @@ def pixels(images: Sequence[Array]) -> Array:
 
 
 def texture(images: Sequence[Array]) -> Array:
-    """Eight standardized colour and texture features per pixel."""
+    """Eight standardized color and texture features per pixel."""
     parts = []
     for image in images:
         light, a, b = np.moveaxis(rgb2lab(image), -1, 0)

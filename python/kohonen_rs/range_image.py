@@ -1,4 +1,4 @@
-"""Depth maps, height maps and organised point clouds."""
+"""Depth maps, height maps and organized point clouds."""
 
 import os
 from dataclasses import dataclass
@@ -107,7 +107,7 @@ class RangeImage:
 
     @classmethod
     def read(cls, path: str | os.PathLike[str], **camera: Any) -> Self:
-        """Read a PNG, TIFF, `.npy` or organised PCD file.
+        """Read a PNG, TIFF, `.npy` or organized PCD file.
 
         A depth map takes the keywords of `from_depth`; a height map takes `spacing` and `scale`.
         A cloud holds its own coordinates, so they do not apply to it.

@@ -10,7 +10,7 @@ from kohonen_rs.range_image import RangeImage
 Floats = NDArray[np.float64]
 Sensor = Literal["exact", "laser", "stereo"]
 _KINDS = "box", "ball", "cylinder", "pyramid", "prism", "cone"
-_EYE = np.array([0.0, -1.25, 0.95])  # metres; the floor is z = 0
+_EYE = np.array([0.0, -1.25, 0.95])  # meters; the floor is z = 0
 _PITCH = 0.58
 
 
@@ -39,7 +39,7 @@ def make_scene(
     curved: bool = True,
     random_state: int | np.random.Generator | None = 0,
 ) -> Scene:
-    """Six solids on a floor before a wall, seen by a depth camera, in metres.
+    """Six solids on a floor before a wall, seen by a depth camera, in meters.
 
     The sensor is "exact"; a "laser" with independent noise of 4 mm; or "stereo", whose noise is
     correlated, quantized and grows with the square of the depth. With `curved=False` all solids

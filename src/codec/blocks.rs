@@ -38,7 +38,7 @@ impl Table {
 
     pub fn train(runner: &Runner, image: &dyn Source, side: usize, units: usize) -> Result<Self> {
         let layout = image.layout();
-        let features = side * side * layout.colours();
+        let features = side * side * layout.colors();
         let (blocks, space) = (
             sample_blocks(runner, image, side, units)?,
             Space::new(Metric::Euclidean, features),
@@ -147,7 +147,7 @@ impl Table {
         };
         let samples = unpack(
             cursor.rest(),
-            units * side * side * layout.colours(),
+            units * side * side * layout.colors(),
             layout.bits,
         )?;
         Ok(Self {
@@ -254,7 +254,7 @@ fn sample_blocks(
     units: usize,
 ) -> Result<Vec<f32>> {
     let layout = image.layout();
-    let (columns, features) = (layout.width.div_ceil(side), side * side * layout.colours());
+    let (columns, features) = (layout.width.div_ceil(side), side * side * layout.colors());
     let all = columns * layout.height.div_ceil(side);
     let count = all.min(((1 << 23) / features).clamp(4 * units, 16_384 + 32 * units));
     let mut blocks = memory::reserved(count * features)?;
@@ -268,11 +268,11 @@ fn sample_blocks(
             height: side,
             width: side,
         });
-        let samples = layout.samples(&image.pixels(area)?, 0..layout.colours());
+        let samples = layout.samples(&image.pixels(area)?, 0..layout.colors());
         push_block(
             &mut blocks,
             &samples,
-            (area.width, layout.colours()),
+            (area.width, layout.colors()),
             0,
             side,
         );

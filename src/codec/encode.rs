@@ -124,7 +124,7 @@ impl Encoder<'_> {
     }
 
     fn coarseness_for(&self, quality: f32) -> f32 {
-        let scale = |tune| Settings::scale_for(quality, tune, self.layout.colours());
+        let scale = |tune| Settings::scale_for(quality, tune, self.layout.colors());
         match self.layout.bits {
             1 => (scale(Tune::Psnr) / 4.0).max(1.0),
             // In an image thinner than a block, a winner mends fewer pixels for its bits.
@@ -137,9 +137,9 @@ impl Encoder<'_> {
     }
 
     fn is_black_and_white(&self) -> Result<bool> {
-        let colours = self.layout.colours();
+        let colors = self.layout.colors();
         let is_plain = |pixel: &[u8]| {
-            pixel[..colours] == [0; 3][..colours] || pixel[..colours] == [255; 3][..colours]
+            pixel[..colors] == [0; 3][..colors] || pixel[..colors] == [255; 3][..colors]
         };
         // Most images show their hand in the first few pixels.
         let corner = self.grid.image.overlap(&Rect {
@@ -162,7 +162,7 @@ impl Encoder<'_> {
         Ok(true)
     }
 
-    /// The PSNR of the colour channels, as a decoder will see them.
+    /// The PSNR of the color channels, as a decoder will see them.
     fn psnr(&self, encoded: &Encoded) -> Result<f64> {
         let (file, layout) = (encoded.as_file(), &self.layout);
         let mut total = 0u128;
@@ -180,7 +180,7 @@ impl Encoder<'_> {
                     ..band
                 }))?;
                 let [a, b] =
-                    [&original, decoded].map(|pixels| layout.samples(pixels, 0..layout.colours()));
+                    [&original, decoded].map(|pixels| layout.samples(pixels, 0..layout.colors()));
                 Ok(a.iter()
                     .zip(b)
                     .map(|(a, b)| u64::from(u32::from(a.abs_diff(b)).pow(2)))
@@ -188,7 +188,7 @@ impl Encoder<'_> {
             })?;
             total += errors.into_iter().map(u128::from).sum::<u128>();
         }
-        let mean = total as f64 / (layout.area().pixels() * layout.colours()) as f64;
+        let mean = total as f64 / (layout.area().pixels() * layout.colors()) as f64;
         Ok(10.0 * (f64::from(layout.largest_sample()).powi(2) / mean).log10())
     }
 

@@ -11,7 +11,7 @@ pub struct Layout {
     pub height: usize,
     /// In pixels.
     pub width: usize,
-    /// 1: grey, 2: grey and alpha, 3: RGB, 4: RGBA.
+    /// 1: gray, 2: gray and alpha, 3: RGB, 4: RGBA.
     pub channels: usize,
     /// Bits a sample: 1, 8 or 16. A sample of 1 bit takes a byte, which is 0 or not.
     pub bits: u32,
@@ -42,12 +42,12 @@ impl Layout {
     }
 
     /// The channels that are not alpha: 1 or 3.
-    pub(super) fn colours(&self) -> usize {
+    pub(super) fn colors(&self) -> usize {
         if self.channels < 3 { 1 } else { 3 }
     }
 
     pub(super) fn has_alpha(&self) -> bool {
-        self.channels > self.colours()
+        self.channels > self.colors()
     }
 
     pub(super) fn largest_sample(&self) -> u16 {

@@ -12,7 +12,7 @@ pub enum Goal {
     Quality(f32),
     /// A quality that those images are held to as well.
     Lossy(f32),
-    /// At least this PSNR over the colour channels, in decibels.
+    /// At least this PSNR over the color channels, in decibels.
     Psnr(f64),
     /// The best file of at most this many bytes.
     MaxBytes(usize),

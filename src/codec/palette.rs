@@ -1,6 +1,6 @@
-//! Colour quantisation by competitive learning.
+//! Color quantization by competitive learning.
 //!
-//! The distinct colours, weighted by their counts, are the training rows. The units start from
+//! The distinct colors, weighted by their counts, are the training rows. The units start from
 //! k-means++ and follow the batch rule: first on a small share of the rows, then on all.
 
 use std::collections::HashMap;
@@ -20,14 +20,14 @@ const COUNTED: usize = 1 << 17;
 const BAND_PIXELS: usize = 1 << 15;
 
 /// The samples of one pixel, 16 bits each.
-type Colour = u64;
-type Counts = HashMap<Colour, u32, BuildHasherDefault<ColourHasher>>;
+type Color = u64;
+type Counts = HashMap<Color, u32, BuildHasherDefault<ColorHasher>>;
 
 /// The standard hasher would take most of the time.
 #[derive(Default)]
-struct ColourHasher(u64);
+struct ColorHasher(u64);
 
-impl Hasher for ColourHasher {
+impl Hasher for ColorHasher {
     fn finish(&self) -> u64 {
         self.0
     }
@@ -41,15 +41,15 @@ impl Hasher for ColourHasher {
     }
 }
 
-fn packed(pixel: &[u16]) -> Colour {
+fn packed(pixel: &[u16]) -> Color {
     pixel
         .iter()
         .rev()
-        .fold(0, |colour, &sample| colour << 16 | u64::from(sample))
+        .fold(0, |color, &sample| color << 16 | u64::from(sample))
 }
 
-fn unpacked(colour: Colour, channels: usize) -> impl Iterator<Item = u16> {
-    (0..channels).map(move |channel| (colour >> (16 * channel)) as u16)
+fn unpacked(color: Color, channels: usize) -> impl Iterator<Item = u16> {
+    (0..channels).map(move |channel| (color >> (16 * channel)) as u16)
 }
 
 /// Pieces of the image that follow each other in row order.
@@ -70,30 +70,30 @@ fn samples(image: &dyn Source, band: Rect) -> Result<Vec<u16>> {
     Ok(layout.samples(&image.pixels(band)?, 0..layout.channels))
 }
 
-/// Reduces an image to at most `colours` colours. Fills `indices`, one for each pixel, and returns
-/// the samples of the palette. An image that has no more colours keeps them exactly.
+/// Reduces an image to at most `colors` colors. Fills `indices`, one for each pixel, and returns
+/// the samples of the palette. An image that has no more colors keeps them exactly.
 pub fn palette(
     runner: &Runner,
     image: &dyn Source,
-    colours: usize,
+    colors: usize,
     seed: u64,
     mut indices: &mut [u8],
 ) -> Result<Vec<u16>> {
     let layout = image.layout();
     layout.validate()?;
-    if !(1..=256).contains(&colours) || indices.len() != layout.area().pixels() {
+    if !(1..=256).contains(&colors) || indices.len() != layout.area().pixels() {
         return Err(Error::invalid(
-            "a palette needs 1 to 256 colours, and an index for each pixel",
+            "a palette needs 1 to 256 colors, and an index for each pixel",
         ));
     }
     let space = Space::new(Metric::Euclidean, layout.channels);
-    let mut palette = match few_colours(runner, image, colours)? {
+    let mut palette = match few_colors(runner, image, colors)? {
         Ok(all) => all,
         Err(first) => learn(
             runner,
             &Rows::count(runner, image, first, seed)?,
             &space,
-            colours,
+            colors,
             seed,
         )?,
     };
@@ -101,7 +101,7 @@ pub fn palette(
     palette.dedup();
     let palette: Vec<_> = palette
         .into_iter()
-        .flat_map(|colour| unpacked(colour, layout.channels))
+        .flat_map(|color| unpacked(color, layout.channels))
         .collect();
 
     let searcher = Searcher::new(palette.iter().map(|&sample| sample.into()).collect(), space)?;
@@ -121,21 +121,21 @@ pub fn palette(
     Ok(palette)
 }
 
-/// All the image's colours if there are at most `limit`, or else the first `limit` + 1.
-fn few_colours(
+/// All the image's colors if there are at most `limit`, or else the first `limit` + 1.
+fn few_colors(
     runner: &Runner,
     image: &dyn Source,
     limit: usize,
-) -> Result<std::result::Result<Vec<Colour>, Vec<Colour>>> {
+) -> Result<std::result::Result<Vec<Color>, Vec<Color>>> {
     let (layout, mut seen, mut last) = (image.layout(), Counts::default(), None);
     for band in bands(&layout).tiles() {
         runner.check()?;
-        for colour in samples(image, band)?
+        for color in samples(image, band)?
             .chunks_exact(layout.channels)
             .map(packed)
         {
-            if last.replace(colour) != Some(colour)
-                && seen.insert(colour, 1).is_none()
+            if last.replace(color) != Some(color)
+                && seen.insert(color, 1).is_none()
                 && seen.len() > limit
             {
                 return Ok(Err(seen.into_keys().collect()));
@@ -145,16 +145,16 @@ fn few_colours(
     Ok(Ok(seen.into_keys().collect()))
 }
 
-/// Colours and their weights.
+/// Colors and their weights.
 struct Rows {
-    colours: Vec<f32>,
+    colors: Vec<f32>,
     weights: Vec<f64>,
     channels: usize,
 }
 
 impl Rows {
     /// Counts pixels from all over the image. With `known`, there are more rows than units.
-    fn count(runner: &Runner, image: &dyn Source, known: Vec<Colour>, seed: u64) -> Result<Self> {
+    fn count(runner: &Runner, image: &dyn Source, known: Vec<Color>, seed: u64) -> Result<Self> {
         let layout = image.layout();
         let (stride, channels) = (layout.area().pixels().div_ceil(COUNTED), layout.channels);
         let chosen = runner.map(bands(&layout).tiles(), |band| {
@@ -175,19 +175,19 @@ impl Rows {
         chosen
             .iter()
             .flatten()
-            .for_each(|&colour| *counts.entry(colour).or_default() += 1);
+            .for_each(|&color| *counts.entry(color).or_default() += 1);
         known
             .into_iter()
-            .for_each(|colour| _ = counts.entry(colour).or_insert(1));
+            .for_each(|color| _ = counts.entry(color).or_insert(1));
         // The order of a hash map differs between processors.
         let mut counts: Vec<_> = counts.into_iter().collect();
-        counts.sort_unstable_by_key(|&(colour, _)| colour);
-        let colours = counts
+        counts.sort_unstable_by_key(|&(color, _)| color);
+        let colors = counts
             .iter()
-            .flat_map(|&(colour, _)| unpacked(colour, channels))
+            .flat_map(|&(color, _)| unpacked(color, channels))
             .map(f32::from);
         Ok(Self {
-            colours: colours.collect(),
+            colors: colors.collect(),
             weights: counts.iter().map(|&(_, count)| count.into()).collect(),
             channels,
         })
@@ -198,13 +198,13 @@ impl Rows {
         let spacing = self.weights.iter().map(|weight| weight.sqrt()).sum::<f64>() / size as f64;
         let (mut rows, mut passed) = (
             Self {
-                colours: Vec::new(),
+                colors: Vec::new(),
                 weights: Vec::new(),
                 ..*self
             },
             0.5,
         );
-        for (colour, &weight) in self.colours.chunks_exact(self.channels).zip(&self.weights) {
+        for (color, &weight) in self.colors.chunks_exact(self.channels).zip(&self.weights) {
             let chance = if self.weights.len() <= size {
                 1.0
             } else {
@@ -213,7 +213,7 @@ impl Rows {
             passed += chance;
             if passed >= 1.0 {
                 passed -= 1.0;
-                rows.colours.extend(colour);
+                rows.colors.extend(color);
                 rows.weights.push(weight / chance);
             }
         }
@@ -221,7 +221,7 @@ impl Rows {
     }
 
     fn matrix(&self) -> Matrix<'_> {
-        Matrix::new(&self.colours[..], self.channels)
+        Matrix::new(&self.colors[..], self.channels)
     }
 }
 
@@ -231,7 +231,7 @@ fn learn(
     space: &Space,
     units: usize,
     seed: u64,
-) -> Result<Vec<Colour>> {
+) -> Result<Vec<Color>> {
     let few = rows.thinned(2048 + 16 * units);
     let starts = kmeans_plus_plus(
         &few.matrix(),
@@ -242,7 +242,7 @@ fn learn(
         runner,
     )?;
     let start = |row: usize| {
-        few.colours[row * few.channels..][..few.channels]
+        few.colors[row * few.channels..][..few.channels]
             .iter()
             .map(|&sample| sample.into())
     };

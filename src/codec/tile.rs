@@ -1,9 +1,9 @@
 //! One tile. It depends on the header and on no other tile.
 //!
 //! ```text
-//! 1 byte   the method of the colour channels: 0 lossless, 1 pyramid, 2 blocks
+//! 1 byte   the method of the color channels: 0 lossless, 1 pyramid, 2 blocks
 //! sized    the alpha channel, lossless; only if the image has one
-//! rest     the colour channels
+//! rest     the color channels
 //! ```
 
 use std::ops::Range;
@@ -23,7 +23,7 @@ pub const LOSSLESS: u8 = 0;
 pub const PYRAMID: u8 = 1;
 pub const BLOCKS: u8 = 2;
 
-/// How the colour channels are coded.
+/// How the color channels are coded.
 #[derive(Clone, Copy)]
 pub enum Recipe<'a> {
     Lossless,
@@ -49,7 +49,7 @@ pub fn encode(
         (64 * area.pixels()).min(1 << 26) + (1 << 22),
     )?);
 
-    let colours = layout.colours();
+    let colors = layout.colors();
     let samples = |channels: Range<usize>| Samples {
         channels: channels.len(),
         values: layout.samples(pixels, channels),
@@ -57,31 +57,31 @@ pub fn encode(
         bits: layout.bits,
     };
     let exactly = |samples| Ok(lossless::encode(samples, usize::MAX)?.unwrap_or_default());
-    let mut colour = samples(0..colours);
+    let mut color = samples(0..colors);
     let (method, bytes) = match recipe {
-        Recipe::Lossless => (LOSSLESS, exactly(colour)?),
+        Recipe::Lossless => (LOSSLESS, exactly(color)?),
         Recipe::Pyramid(settings) => {
-            let bytes: Vec<u8> = colour.values.iter().map(|&sample| sample as u8).collect();
+            let bytes: Vec<u8> = color.values.iter().map(|&sample| sample as u8).collect();
             let lossy = pyramid::encode(runner, &bytes, (area.width, area.height), &settings)?;
-            lossless::encode(colour, lossy.len())?
+            lossless::encode(color, lossy.len())?
                 .map_or((PYRAMID, lossy), |exact| (LOSSLESS, exact))
         }
         Recipe::Rounded(step) => {
-            colour
+            color
                 .values
                 .iter_mut()
                 .for_each(|v| *v = ((f32::from(*v) / step).round() * step).round() as u16);
-            (LOSSLESS, exactly(colour)?)
+            (LOSSLESS, exactly(color)?)
         }
         Recipe::Coarsened(side) => {
-            coarsen(&mut colour, side);
-            (LOSSLESS, exactly(colour)?)
+            coarsen(&mut color, side);
+            (LOSSLESS, exactly(color)?)
         }
-        Recipe::Blocks(table, searcher) => (BLOCKS, table.encode(runner, searcher, &colour)?),
+        Recipe::Blocks(table, searcher) => (BLOCKS, table.encode(runner, searcher, &color)?),
     };
     let mut alpha = Vec::new();
     if layout.has_alpha() {
-        put_sized(&mut alpha, &exactly(samples(colours..colours + 1))?);
+        put_sized(&mut alpha, &exactly(samples(colors..colors + 1))?);
     }
     let mut tile = Encoded::tile_with_room(method, alpha.len() + bytes.len())?;
     tile.extend(alpha.iter().chain(&bytes));
@@ -111,8 +111,8 @@ fn coarsen(samples: &mut Samples, side: usize) {
 /// Decodes a tile into its rows.
 pub fn decode(runner: &Runner, header: &Header, tile: &[u8], rows: &mut [&mut [u8]]) -> Result<()> {
     let (layout, mut cursor) = (&header.layout, Cursor::new(tile));
-    let (colours, width, height) = (
-        layout.colours(),
+    let (colors, width, height) = (
+        layout.colors(),
         rows[0].len() / layout.pixel_bytes(),
         rows.len(),
     );
@@ -140,30 +140,28 @@ pub fn decode(runner: &Runner, header: &Header, tile: &[u8], rows: &mut [&mut [u
         Ok(())
     };
     match (method, &header.table) {
-        (LOSSLESS, _) => fill(rows, 0..colours, &|samples| {
-            lossless::decode(bytes, samples)
-        })?,
-        (BLOCKS, Some(table)) => fill(rows, 0..colours, &|samples| table.decode(bytes, samples))?,
+        (LOSSLESS, _) => fill(rows, 0..colors, &|samples| lossless::decode(bytes, samples))?,
+        (BLOCKS, Some(table)) => fill(rows, 0..colors, &|samples| table.decode(bytes, samples))?,
         (PYRAMID, _) if layout.bits == 8 => {
-            pyramid::decode(runner, bytes, colours, width, rows)?;
+            pyramid::decode(runner, bytes, colors, width, rows)?;
             if layout.has_alpha() {
                 rows.iter_mut()
-                    .for_each(|row| make_room_for_alpha(row, colours));
+                    .for_each(|row| make_room_for_alpha(row, colors));
             }
         }
         _ => return Err(damaged("a tile has an unknown method")),
     }
     alpha.map_or(Ok(()), |alpha| {
-        fill(rows, colours..colours + 1, &|samples| {
+        fill(rows, colors..colors + 1, &|samples| {
             lossless::decode(alpha, samples)
         })
     })
 }
 
 /// Spreads out the pixels that stand close together at the start of `row`.
-fn make_room_for_alpha(row: &mut [u8], colours: usize) {
-    for x in (0..row.len() / (colours + 1)).rev() {
-        match colours {
+fn make_room_for_alpha(row: &mut [u8], colors: usize) {
+    for x in (0..row.len() / (colors + 1)).rev() {
+        match colors {
             1 => row[2 * x] = row[x],
             _ => row.copy_within(3 * x..3 * x + 3, 4 * x),
         }

@@ -1,4 +1,4 @@
-//! The coordinates that fast arithmetic works in: centred on the codebook, with the feature
+//! The coordinates that fast arithmetic works in: centered on the codebook, with the feature
 //! weights multiplied in, scaled to about 1 and only then rounded to `f32`. So data far from the
 //! origin, or of extreme scale, is searched as fast as any other.
 
@@ -79,7 +79,7 @@ impl Frame {
         self.center.len()
     }
 
-    /// The centre and the factor for one vector of features.
+    /// The center and the factor for one vector of features.
     #[inline(always)]
     fn at<S: Simd>(&self, simd: S, col: usize) -> [[S::f64s; 2]; 2] {
         [

@@ -94,7 +94,7 @@ impl Winners<'_> {
                 .map(|(&score, weight)| weight * distance(score))
                 .sum(),
             None => {
-                // Separate sums let the compiler vectorise.
+                // Separate sums let the compiler vectorize.
                 let ((eights, rest), mut sums) = (self.scores.as_chunks::<8>(), [0.0; 8]);
                 for scores in eights {
                     sums = std::array::from_fn(|i| sums[i] + distance(scores[i]));

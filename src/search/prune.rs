@@ -1,8 +1,8 @@
 //! Tile pruning: the scan, skipping groups of units that cannot matter.
 //!
-//! Nearby units are grouped into tiles, tiles into tiles of tiles, and so on; each has a centre and
+//! Nearby units are grouped into tiles, tiles into tiles of tiles, and so on; each has a center and
 //! a radius. By the triangle inequality a tile is skipped if, for every row in the packet,
-//! distance to centre − radius exceeds the best so far. That pays only if a packet's rows lie close
+//! distance to center − radius exceeds the best so far. That pays only if a packet's rows lie close
 //! together, so they are first sorted by their nearest landmark.
 
 use fearless_simd::{dispatch, prelude::*};
@@ -21,13 +21,13 @@ const MAX_LANDMARKS: usize = u128::BITS as usize;
 const NUDGES: usize = 5;
 const MIN_UNITS_PER_LANDMARK: usize = 16;
 
-/// The tiles of a codebook. Point `i` of a level is the centre of group `i` of the level below.
+/// The tiles of a codebook. Point `i` of a level is the center of group `i` of the level below.
 pub struct Tiles {
     /// The units come first, and the last level is a single group.
     levels: Vec<Groups>,
     /// The radii of the points of each level but the first.
     radii: Vec<Vec<f32>>,
-    /// The centres of equal runs of units.
+    /// The centers of equal runs of units.
     landmarks: Groups,
     /// The length of those runs in groups, as a power of two.
     landmark_shift: u32,
@@ -262,7 +262,7 @@ impl<'a> Points<'a> {
         }
     }
 
-    /// The radius of a ball around `members`. Nudging the centre towards the farthest of them
+    /// The radius of a ball around `members`. Nudging the center towards the farthest of them
     /// shrinks the ball, which saves a quarter of the search.
     #[inline(always)]
     fn enclose<S: Simd>(&self, simd: S, fold: Fold, members: &[u32], center: &mut [f32]) -> f32 {

@@ -169,7 +169,7 @@ impl Space {
 
     #[inline(always)]
     fn squared_length(&self, row: &[f64]) -> f64 {
-        // Separate sums let the compiler vectorise; `max` drops the NaN of a missing value.
+        // Separate sums let the compiler vectorize; `max` drops the NaN of a missing value.
         let square = |value: f64, weight: f64| (weight * value * value).max(0.0);
         let ((values, last_values), (weights, last_weights)) =
             (row.as_chunks::<8>(), self.weights.as_chunks::<8>());

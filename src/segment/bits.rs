@@ -72,7 +72,7 @@ pub fn pixels(mut mask: u64) -> impl Iterator<Item = (usize, usize)> {
     })
 }
 
-/// One pixel of `a`, near the middle of its border with `b`, and that pixel's neighbour in `b`.
+/// One pixel of `a`, near the middle of its border with `b`, and that pixel's neighbor in `b`.
 /// `offset` is the corner of `b`'s tile from that of `a`'s, and the pixels count from the latter.
 pub fn border_pixels(a: u64, b: u64, offset: (usize, usize)) -> [(usize, usize); 2] {
     let sides = match offset {

@@ -1,4 +1,4 @@
-//! Pixels compete again: each goes to the nearby plane unit that suits its neighbourhood best.
+//! Pixels compete again: each goes to the nearby plane unit that suits its neighborhood best.
 //!
 //! With e = r² a pixel's squared residual, a unit's cost at a pixel is
 //!
@@ -29,7 +29,7 @@ const WRONG_SIDE: f32 = 2.0;
 const OUTLIER: f32 = 60.0;
 /// A tile without rivals is left alone while its mean e is below this.
 const CALM: f64 = 3.0;
-/// Two planes make a crease only if they are this many σ apart at the smaller one's centre.
+/// Two planes make a crease only if they are this many σ apart at the smaller one's center.
 const DISTINCT: f64 = 0.7;
 /// The most units that compete for one tile.
 const RIVALS: usize = 12;
@@ -239,7 +239,7 @@ impl Competition<'_> {
             self.contender(rivals.units[small]),
             self.contender(rivals.units[large]),
         );
-        // The larger may wrap around the smaller, so the smaller's centre tells the sides apart.
+        // The larger may wrap around the smaller, so the smaller's center tells the sides apart.
         let offset = dot(a.plane, a.ray) - dot(b.plane, a.ray);
         if offset.abs() < DISTINCT {
             return;

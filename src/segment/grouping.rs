@@ -157,7 +157,7 @@ impl Shell {
     }
 
     /// Joins the patches across smooth borders. A thin strip, such as a rounded
-    /// crease, may join one neighbour but never bridge two. Returns each patch's host: itself, or
+    /// crease, may join one neighbor but never bridge two. Returns each patch's host: itself, or
     /// the wide patch that it leans on.
     fn join_smooth(&self, sets: &mut Sets) -> Result<Vec<u32>> {
         let thin = self.thin();
@@ -250,7 +250,7 @@ impl Shell {
         Ok(())
     }
 
-    /// Joins each thin rim, and each group of fewer than `small` pixels, to the larger neighbour that
+    /// Joins each thin rim, and each group of fewer than `small` pixels, to the larger neighbor that
     /// it meets best. Across a jump it must be half that size.
     fn join_leftovers(&self, sets: &mut Sets, small: f64) -> Result<()> {
         let mut sizes = filled(0.0, self.patches.len())?;

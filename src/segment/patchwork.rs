@@ -92,7 +92,7 @@ impl Patchwork {
         self.fuse_within(|smaller, border| share * allowance(smaller, border), runner)
     }
 
-    /// Fuses for the last time. A unit that is too small joins the neighbour that fits it best, or
+    /// Fuses for the last time. A unit that is too small joins the neighbor that fits it best, or
     /// is dropped if none comes near.
     pub fn settle(&mut self, runner: &Runner) -> Result<()> {
         let (allowance, min_size) = (self.frame.allowance(), self.min_size);
@@ -158,7 +158,7 @@ impl Patchwork {
     }
 
     /// The units that take part in a competition: those that are large enough, fit their pixels, and
-    /// gained more in the last one than chance gives. Of two idle neighbours only the weaker is left
+    /// gained more in the last one than chance gives. Of two idle neighbors only the weaker is left
     /// out, since each may have been the other's runner-up.
     fn contenders(&self, share: f64) -> Result<Vec<Option<Contender>>> {
         let kappa = self.frame.noise.correlation;

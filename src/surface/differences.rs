@@ -1,6 +1,6 @@
 //! Curvature from the differences between normals.
 //!
-//! Towards each neighbour q on its own surface, p has the curvature
+//! Towards each neighbor q on its own surface, p has the curvature
 //! k = (p − q)·(n_p − n_q) / ‖p − q‖². Then H = (k_min + k_max)/2 and K = k_min · k_max.
 //! A window larger than 5×5 is sampled at 5×5 places.
 
@@ -15,7 +15,7 @@ use super::window::{Window, load, store};
 use crate::error::Result;
 use crate::parallel::Runner;
 
-/// Replaces H and K in `out`, which holds the normals. A pixel none of whose neighbours has a
+/// Replaces H and K in `out`, which holds the normals. A pixel none of whose neighbors has a
 /// normal keeps its values.
 pub fn curvature(
     reader: &Reader,
@@ -106,7 +106,7 @@ impl Scratch {
                         let q = vector(simd, &self.points, there);
                         let m = vector(simd, &self.normals, there);
                         let (step, turn) = (minus(p, q), minus(n, m));
-                        // The centre itself gives NaN, which loses both comparisons.
+                        // The center itself gives NaN, which loses both comparisons.
                         let k = dot(step, turn) / dot(step, step);
                         let included = window.includes(&tangent, i, j);
                         least = (included & k.simd_lt(least)).select(k, least);

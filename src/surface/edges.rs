@@ -1,6 +1,6 @@
 //! Edges one pixel thin: where the depth, the normal or the curvature takes a step.
 //!
-//! A jump is a difference between neighbours that the differences on either side do not explain. It
+//! A jump is a difference between neighbors that the differences on either side do not explain. It
 //! is marked on the nearer pixel. Creases and smooth edges come from one detector: the difference
 //! between a feature's means ahead of and behind a pixel, where that peaks and where it is much
 //! smaller a little further on, as it is not on a surface that merely curves.

@@ -1,4 +1,4 @@
-//! Depth maps, height maps and organised clouds behind one interface.
+//! Depth maps, height maps and organized clouds behind one interface.
 
 use super::vector::norm;
 use crate::error::{Error, Result};

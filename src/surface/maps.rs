@@ -127,7 +127,7 @@ impl<'a> Maps<'a> {
         (2 * self.radius + 1) as f64
     }
 
-    /// The distance between neighbouring rays at a pixel, in the image's unit.
+    /// The distance between neighboring rays at a pixel, in the image's unit.
     pub(super) fn footprint(&self, at: usize) -> f32 {
         let key = self.keys[at];
         let stretch = if self.image.is_perspective() {

@@ -2,7 +2,7 @@
 //!
 //! Planes are fitted to a few hundred blocks. Most blocks of a scene lie on one smooth surface, so
 //! a low quantile of their residuals is noise. How much of it survives in the means of 4×4
-//! sub-blocks tells how many neighbouring pixels share one error.
+//! sub-blocks tells how many neighboring pixels share one error.
 
 use fearless_simd::{dispatch, prelude::*};
 
@@ -32,7 +32,7 @@ pub struct Noise {
     pub exponent: f64,
     /// How many pixels share one error: 1 for independent noise.
     pub correlation: f64,
-    /// The distance between neighbouring rays at `reference`.
+    /// The distance between neighboring rays at `reference`.
     pub footprint: f64,
 }
 
@@ -194,7 +194,7 @@ fn sample<T>(
     }
 }
 
-/// The typical angle between neighbouring rays of a cloud.
+/// The typical angle between neighboring rays of a cloud.
 fn angular_step(image: RangeImage, points: &[(usize, usize, [f64; 3])]) -> f64 {
     let along = |down: usize, right: usize| {
         let angles = points.iter().filter_map(|&(row, col, p)| {

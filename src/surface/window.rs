@@ -1,6 +1,6 @@
 //! Derivatives from the window around a pixel, a vector of pixels at a time.
 //!
-//! A quadratic is fitted to the pixels of the window that lie on the centre's own surface. Where
+//! A quadratic is fitted to the pixels of the window that lie on the center's own surface. Where
 //! all do, that is the separable operators, for a 5×5 window
 //!
 //! ```text
@@ -16,7 +16,7 @@ use fearless_simd::prelude::*;
 
 use super::noise::KeyNoise;
 
-/// A neighbour may leave the centre's tangent plane by this many footprints and deviations.
+/// A neighbor may leave the center's tangent plane by this many footprints and deviations.
 const FOOTPRINTS: f32 = 1.5;
 const DEVIATIONS: f32 = 6.0;
 /// More footprints are allowed along an axis where holes hide the slope.
@@ -62,14 +62,14 @@ pub struct Window<'a, S: Simd> {
     tolerance: S::f32s,
 }
 
-/// A rough tangent plane at each centre, and how far from it the centre's surface may lie.
+/// A rough tangent plane at each center, and how far from it the center's surface may lie.
 pub struct Tangent<S: Simd> {
     slope: [S::f32s; 2],
     tolerance: S::f32s,
 }
 
 impl<'a, S: Simd> Window<'a, S> {
-    /// The windows at `keys[at..]`, or none if every centre is a hole.
+    /// The windows at `keys[at..]`, or none if every center is a hole.
     #[inline(always)]
     pub fn new(
         simd: S,
@@ -121,7 +121,7 @@ impl<'a, S: Simd> Window<'a, S> {
         Tangent { slope, tolerance }
     }
 
-    /// The value in column `i` and row `j` of the window, less the centre's. That keeps the precision.
+    /// The value in column `i` and row `j` of the window, less the center's. That keeps the precision.
     #[inline(always)]
     fn rise(&self, plane: &[f32], i: usize, j: usize) -> S::f32s {
         let start = self.at + j * self.stride - self.radius * (self.stride + 1);
@@ -129,7 +129,7 @@ impl<'a, S: Simd> Window<'a, S> {
         load(self.simd, row, i) - load(self.simd, plane, self.at)
     }
 
-    /// Whether the pixel in column `i` and row `j` of the window lies on the centre's surface.
+    /// Whether the pixel in column `i` and row `j` of the window lies on the center's surface.
     #[inline(always)]
     pub fn includes(&self, tangent: &Tangent<S>, i: usize, j: usize) -> S::mask32s {
         let [x, y] = [i as i32 - self.radius as i32, j as i32 - self.radius as i32];

@@ -43,26 +43,26 @@ def decode(data):
     table = header.sized()
     for _ in range(2 * header.number()):
         header.sized()
-    colours = 1 if channels < 3 else 3
+    colors = 1 if channels < 3 else 3
     image, lossy = np.zeros((height, width, channels), int), np.zeros((height, width), bool)
     for index, (top, left) in enumerate(product(range(0, height, tall), range(0, width, wide))):
         tile = Fields(file.read(header.number()))
         file.check(index.to_bytes(4, "little") + tile.getvalue())
         area = np.s_[top : top + tall, left : left + wide]
         out, method = image[area], tile.read(1)[0]
-        if channels > colours:
-            out[..., colours:] = lossless(tile.sized(), *out.shape[:2], 1, bits)
-        lossy[area], shape = method == 1, (*out.shape[:2], colours)
+        if channels > colors:
+            out[..., colors:] = lossless(tile.sized(), *out.shape[:2], 1, bits)
+        lossy[area], shape = method == 1, (*out.shape[:2], colors)
         if method == 0:
-            out[..., :colours] = lossless(tile.read(), *shape, bits)
+            out[..., :colors] = lossless(tile.read(), *shape, bits)
         elif method == 1:
-            out[..., :colours] = pyramid(tile, *shape)
+            out[..., :colors] = pyramid(tile, *shape)
         else:
-            out[..., :colours] = blocks(tile.read(), Fields(table), *shape, bits)
+            out[..., :colors] = blocks(tile.read(), Fields(table), *shape, bits)
     assert not file.read()
     if limit and bits == 8:
-        smooth(image[..., :colours].swapaxes(0, 1), lossy.T, wide, limit)
-        smooth(image[..., :colours], lossy, tall, limit)
+        smooth(image[..., :colors].swapaxes(0, 1), lossy.T, wide, limit)
+        smooth(image[..., :colors], lossy, tall, limit)
     return image
 
 
@@ -98,12 +98,12 @@ class Stream:
         return symbol
 
 
-def pyramid(tile, height, width, colours):
+def pyramid(tile, height, width, colors):
     if width < 32 and height > width:
-        return pyramid(tile, width, height, colours).swapaxes(0, 1)
-    streams = [*(tile.sized() for _ in range(colours - 1)), tile.read()]
+        return pyramid(tile, width, height, colors).swapaxes(0, 1)
+    streams = [*(tile.sized() for _ in range(colors - 1)), tile.read()]
     planes = [plane(Stream(data), height, width, i > 0) for i, data in enumerate(streams)]
-    if colours == 3:
+    if colors == 3:
         y, u, v = planes
         planes = y + u - v, y + 2 * v, y - u - v
     return np.clip((wrap(np.dstack(planes) + 8) >> 4) + 128, 0, 255)
@@ -238,10 +238,8 @@ def lossless(data, height, width, channels, bits):
     coder = RangeCoder(data)
     kind = coder.raw(2)
     if kind < 2:
-        colours = np.array([[coder.raw(bits) for _ in range(channels)] for _ in range(kind + 1)])
-        return colours[
-            two_colours(coder, height, width) if kind else np.zeros((height, width), int)
-        ]
+        colors = np.array([[coder.raw(bits) for _ in range(channels)] for _ in range(kind + 1)])
+        return colors[two_colors(coder, height, width) if kind else np.zeros((height, width), int)]
     values = range(2**bits)
     if coder.raw(1):
         gaps = np.array([coder.count("gap") for _ in range(coder.raw(bits) + 1)])
@@ -253,7 +251,7 @@ def lossless(data, height, width, channels, bits):
     return np.array(values)[np.clip(v, 0, len(values) - 1)]
 
 
-def two_colours(coder, height, width):
+def two_colors(coder, height, width):
     bits = np.zeros((height + 3, width + 8), int)
     for y in range(3, height + 3):
         plain = False
@@ -354,16 +352,16 @@ def unpacked(data, count, bits):
     return np.array([number >> bits * i & (1 << bits) - 1 for i in range(count)])
 
 
-def blocks(data, table, height, width, colours, bits):
+def blocks(data, table, height, width, colors, bits):
     side, units = table.number(), table.number()
-    outputs = unpacked(table.read(), units * side * side * colours, bits)
+    outputs = unpacked(table.read(), units * side * side * colors, bits)
     rows, columns, b = -(-height // side), -(-width // side), (units - 1).bit_length()
     if data[0] == 0:
         winners = unpacked(data[1:], rows * columns, b)
     else:
         winners = coded_winners(RangeCoder(data[1:]), rows * columns, columns, b)
-    squares = outputs.reshape(units, side, side, colours)[winners.reshape(rows, columns)]
-    return squares.swapaxes(1, 2).reshape(rows * side, -1, colours)[:height, :width]
+    squares = outputs.reshape(units, side, side, colors)[winners.reshape(rows, columns)]
+    return squares.swapaxes(1, 2).reshape(rows * side, -1, colors)[:height, :width]
 
 
 def coded_winners(coder, count, columns, b):

@@ -91,7 +91,7 @@ def test_more_effort_gives_smaller_files(photo):
     assert sizes == sorted(sizes, reverse=True)
 
 
-def test_colours_do_not_shift(photo):
+def test_colors_do_not_shift(photo):
     assert np.abs(np.mean(round_trip(photo) - photo.astype(float), axis=(0, 1))).max() < 0.3
 
 
@@ -212,7 +212,7 @@ def test_palettes_fit_any_image(image, n_colors):
         np.testing.assert_array_equal(palette[indices], image)
 
 
-def test_a_palette_beats_median_cut_and_gives_each_pixel_its_nearest_colour(photo):
+def test_a_palette_beats_median_cut_and_gives_each_pixel_its_nearest_color(photo):
     indices, palette = codec.palette(photo, n_colors=16)
     median_cut = Image.fromarray(photo).quantize(16, dither=Image.Dither.NONE).convert("RGB")
     assert psnr(photo, palette[indices]) > psnr(photo, np.asarray(median_cut)) + 1

@@ -101,7 +101,7 @@ def test_16_bits_survive(channels, tmp_path):
     assert "16 bits" in refusal("decompress x.koh -o out.jpg")
 
 
-def test_16_bit_colour_survives_pillow_unless_it_was_edited(tmp_path):
+def test_16_bit_color_survives_pillow_unless_it_was_edited(tmp_path):
     (tmp_path / "in.png").write_bytes(imagecodecs.png_encode(DEEP))
     image = Image.open("in.png")
     image.save("x.koh")
@@ -113,7 +113,7 @@ def test_16_bit_colour_survives_pillow_unless_it_was_edited(tmp_path):
 
 
 @pytest.mark.parametrize(("mode", "name"), [("P", "in.gif"), ("L", "in.png"), ("RGB", "in.png")])
-def test_a_transparent_colour_becomes_alpha(small, mode, name):
+def test_a_transparent_color_becomes_alpha(small, mode, name):
     image = small.convert(mode)
     image.save(name, transparency=image.getpixel((0, 0)))
     written = Image.open(there_and_back(name)).convert("RGBA")

@@ -68,8 +68,8 @@ def test_labels_do_not_depend_on_threads(method):
 def test_labels_hardly_depend_on_the_unit_or_the_form():
     image = scene().image
     expected = kr.segment(image)
-    millimetres = kr.RangeImage.from_depth(image.values * 1000.0, fx=image.intrinsics[0])
-    assert (kr.segment(millimetres).labels == expected.labels).mean() > 0.999
+    millimeters = kr.RangeImage.from_depth(image.values * 1000.0, fx=image.intrinsics[0])
+    assert (kr.segment(millimeters).labels == expected.labels).mean() > 0.999
     sideways = kr.RangeImage.from_points(image.points[..., [2, 0, 1]] * [-1e-6, 1e-6, 1e-6])
     assert compare_segmentations(expected, kr.segment(sideways)).found > 0.9
 

@@ -49,7 +49,7 @@ _POSITIVE = click.FloatRange(min=0, min_open=True)
 @click.option("--join-coplanar", is_flag=True, help="Give all regions in one plane one label.")
 @click.option("-j", "--jobs", "n_jobs", type=click.IntRange(1), help="Threads.  [default: all]")
 def segment(files: Sequence[Path], out: Path, join_coplanar: bool, **options: Any) -> None:
-    """Divide depth maps, height maps or organised clouds into surfaces.
+    """Divide depth maps, height maps or organized clouds into surfaces.
 
     FILES are PNG, TIFF, .npy or PCD. Each gives NAME.labels.png (16 bits, 0 for no region),
     NAME.preview.png and NAME.regions.json. A bad file is reported and the rest go on; the exit

@@ -62,12 +62,12 @@ def encode(
     Parameters
     ----------
     image : (H, W) or (H, W, 1 to 4) array of bool, uint8 or uint16, or a Pillow image
-        Two channels are grey and alpha, four are RGBA. A memory map is read a tile at a time.
+        Two channels are gray and alpha, four are RGBA. A memory map is read a tile at a time.
     quality : from 1 to 100, default 75
         Gives photos about the PSNR that JPEG gives at the same number. Black-and-white and 16-bit
         images stay exact unless `lossless=False`, and from 75 so do icons of up to 48×48 pixels.
     psnr : decibels
-        The least PSNR over the colour channels. It is always met, losslessly if need be.
+        The least PSNR over the color channels. It is always met, losslessly if need be.
     max_bytes : int
         The largest size of the file.
     method : "pyramid" or "blocks"
@@ -77,7 +77,7 @@ def encode(
         "ssim" keeps faint texture, and is the default unless `psnr` is given.
     effort : from 1 (fastest) to 9 (smallest)
     metadata : names and bytes to store
-        By default a Pillow image's colour profile, EXIF data and resolution.
+        By default a Pillow image's color profile, EXIF data and resolution.
     """
     picture = _as_picture(image)
     goal, amount = _goal(quality, psnr, max_bytes, lossless, method)
@@ -150,10 +150,10 @@ def palette(
     random_state: Any = 0,
     n_jobs: int | None = None,
 ) -> tuple[NDArray[np.uint8], Pixels]:
-    """Reduce an image to at most `n_colors` colours (1 to 256) by competitive learning.
+    """Reduce an image to at most `n_colors` colors (1 to 256) by competitive learning.
 
     Returns `(indices, palette)`, so that `palette[indices]` has the image's shape and dtype. An
-    image that has no more colours than that keeps them exactly.
+    image that has no more colors than that keeps them exactly.
     """
     pixels = _as_picture(image).pixels
     samples, bits = _as_bytes(pixels)

@@ -1,4 +1,4 @@
-"""Adaptive vector quantisation without labels."""
+"""Adaptive vector quantization without labels."""
 
 from typing import Any, Self
 

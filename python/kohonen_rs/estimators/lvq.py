@@ -1,4 +1,4 @@
-"""Learning vector quantisation: prototypes that each stand for a class."""
+"""Learning vector quantization: prototypes that each stand for a class."""
 
 from collections.abc import Sequence
 from functools import partial

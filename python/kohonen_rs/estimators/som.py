@@ -213,7 +213,7 @@ class SOM(TransformerMixin, MapAnalysis):  # type: ignore[misc]
         return mean_over(table.weighted(sample_weight), partial(_apart, book, self.lattice_))
 
     def umatrix(self) -> Floats:
-        """Each unit's mean distance to its lattice neighbors, not normalised; shape `shape`."""
+        """Each unit's mean distance to its lattice neighbors, not normalized; shape `shape`."""
         lattice = self.lattice_
         heights = _core.learn.umatrix(self._units, self.space_, lattice, checks.jobs(self.n_jobs))
         return heights.astype(self._units.dtype, copy=False).reshape(lattice.shape)

@@ -1,7 +1,7 @@
-"""Reading and writing ordinary image files without losing depth, alpha or colour.
+"""Reading and writing ordinary image files without losing depth, alpha or color.
 
-Pillow does the work, except where it would cut 16-bit colour to 8 bits or misread a PNG's
-transparent colour. Those samples come from imagecodecs.
+Pillow does the work, except where it would cut 16-bit color to 8 bits or misread a PNG's
+transparent color. Those samples come from imagecodecs.
 """
 
 import io
@@ -94,7 +94,7 @@ def pillow_info(metadata: Mapping[str, bytes]) -> dict[str, Any]:
 
 
 def to_pillow(picture: Picture) -> Image.Image:
-    """The picture as a Pillow image, which holds only the upper 8 bits of 16-bit colour."""
+    """The picture as a Pillow image, which holds only the upper 8 bits of 16-bit color."""
     pixels = _without_lone_channel(picture.pixels)
     image = Image.fromarray(to_8_bits(pixels) if pixels.ndim == 3 else pixels)
     image.info.update(pillow_info(picture.metadata))
@@ -143,14 +143,14 @@ def write_picture(path: PathLike, picture: Picture, inputs: Iterable[PathLike] =
     check_writable(path, picture.pixels.shape, picture.pixels.dtype)
     picture, suffix = upright(picture), Path(path).suffix.lower()
     pixels, info = _without_lone_channel(picture.pixels), pillow_info(picture.metadata)
-    deep_colour = pixels.ndim == 3 and pixels.dtype == np.uint16
+    deep_color = pixels.ndim == 3 and pixels.dtype == np.uint16
     with atomic_path(path, inputs) as draft:
         if suffix == ".npy":
             with draft.open("wb") as file:
                 np.save(file, picture.pixels)
         elif suffix == ".png":
-            draft.write_bytes(_png(pixels, info, deep_colour))
-        elif deep_colour:
+            draft.write_bytes(_png(pixels, info, deep_color))
+        elif deep_color:
             draft.write_bytes(_deep_tiff(pixels, info))
         else:
             image = to_pillow(picture)
@@ -217,10 +217,10 @@ def _samples(image: Image.Image) -> Pixels:
         if (key := image.info.get("transparency")) is not None:
             return np.dstack([pixels, np.where(pixels == key, np.uint16(0), np.uint16(65535))])
         return pixels
-    grey = image.mode in ("1", "L", "LA", "La")
+    gray = image.mode in ("1", "L", "LA", "La")
     if image.has_transparency_data:
-        return np.asarray(image.convert("LA" if grey else "RGBA"))
-    return np.asarray(image if grey or image.mode == "RGB" else image.convert("RGB"))
+        return np.asarray(image.convert("LA" if gray else "RGBA"))
+    return np.asarray(image if gray or image.mode == "RGB" else image.convert("RGB"))
 
 
 def _original_file(image: Image.Image, length: int = -1) -> bytes:
@@ -283,8 +283,8 @@ def _exact_samples(image: Image.Image) -> Pixels | None:
     return samples
 
 
-def _png(pixels: Pixels, info: Mapping[str, Any], deep_colour: bool) -> bytes:
-    if deep_colour:
+def _png(pixels: Pixels, info: Mapping[str, Any], deep_color: bool) -> bytes:
+    if deep_color:
         import imagecodecs
 
         data = bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels)))

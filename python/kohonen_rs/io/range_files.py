@@ -1,4 +1,4 @@
-"""The arrays in range files: PNG, TIFF, `.npy` and organised PCD."""
+"""The arrays in range files: PNG, TIFF, `.npy` and organized PCD."""
 
 import io
 import os

@@ -60,16 +60,16 @@ def _draw_curves(axes: Axes, result: Comparison, measure: str) -> None:
 
 def _busiest_crop(pixels: Bytes) -> tuple[slice, slice]:
     """The square with the most detail, favouring the middle of the picture."""
-    grey = np.atleast_3d(pixels)[..., pixels.ndim - 2]
-    side = min(_CROP, *grey.shape)
+    gray = np.atleast_3d(pixels)[..., pixels.ndim - 2]
+    side = min(_CROP, *gray.shape)
 
     def interest(corner: tuple[int, int]) -> float:
         top, left = corner
-        square = grey[top : top + side, left : left + side].astype(np.float32)
-        off_centre = np.hypot(*((np.array(corner) + side / 2) / grey.shape - 0.5))
+        square = gray[top : top + side, left : left + side].astype(np.float32)
+        off_center = np.hypot(*((np.array(corner) + side / 2) / gray.shape - 0.5))
         detail = sum(np.sqrt(np.abs(np.diff(square, axis=axis))).sum() for axis in (0, 1))
-        return float(detail * (1 - off_centre))
+        return float(detail * (1 - off_center))
 
-    tops, lefts = (np.unique(np.linspace(0, n - side, 16).astype(int)) for n in grey.shape)
+    tops, lefts = (np.unique(np.linspace(0, n - side, 16).astype(int)) for n in gray.shape)
     top, left = max(((int(top), int(left)) for top in tops for left in lefts), key=interest)
     return slice(top, top + side), slice(left, left + side)

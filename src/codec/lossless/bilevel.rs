@@ -1,4 +1,4 @@
-//! Two colours: one bit a pixel, modelled on 19 pixels that are already known. A context that is
+//! Two colors: one bit a pixel, modelled on 19 pixels that are already known. A context that is
 //! met for the first time starts from what its ten inner pixels (o) have learnt.
 //!
 //! ```text
@@ -11,7 +11,7 @@
 use super::over_budget;
 use crate::codec::entropy::range::{BitModel, Coder};
 
-/// Where the surroundings of this many pixels have one colour, one bit says if they have it too.
+/// Where the surroundings of this many pixels have one color, one bit says if they have it too.
 const SPAN: usize = 16;
 const MARGIN: usize = 4;
 
@@ -19,7 +19,7 @@ pub fn code<C: Coder, const N: usize>(
     coder: &mut C,
     pixels: &mut [[u16; N]],
     width: usize,
-    colours: [[u16; N]; 2],
+    colors: [[u16; N]; 2],
     budget: usize,
 ) {
     let (mut wide, mut inner) = (
@@ -33,7 +33,7 @@ pub fn code<C: Coder, const N: usize>(
         let [third, second, first, row] = &mut rows;
         if C::ENCODES {
             for (bit, pixel) in row[MARGIN..].iter_mut().zip(&*pixels) {
-                *bit = u8::from(*pixel != colours[0]);
+                *bit = u8::from(*pixel != colors[0]);
             }
         }
         let mut was_plain = false;
@@ -46,17 +46,17 @@ pub fn code<C: Coder, const N: usize>(
                 &first[around.clone()],
             );
             let row = &mut row[around];
-            let colour = row[MARGIN - 1];
+            let color = row[MARGIN - 1];
             let is_plain = |bits: &[u8]| {
-                bits == &[[0; SPAN + MARGIN], [1; SPAN + MARGIN]][usize::from(colour)][..bits.len()]
+                bits == &[[0; SPAN + MARGIN], [1; SPAN + MARGIN]][usize::from(color)][..bits.len()]
             };
             let near = 2..len + 2 * MARGIN - 2;
             was_plain = is_plain(&first[near.clone()]) && is_plain(&second[near]) && {
-                let model = &mut spans[2 * usize::from(colour) + usize::from(was_plain)];
+                let model = &mut spans[2 * usize::from(color) + usize::from(was_plain)];
                 coder.bit(model, C::ENCODES && is_plain(&row[MARGIN..][..len]))
             };
             if was_plain {
-                row[MARGIN..][..len].fill(colour);
+                row[MARGIN..][..len].fill(color);
                 continue;
             }
             let packed = |bits: &[u8]| {
@@ -85,7 +85,7 @@ pub fn code<C: Coder, const N: usize>(
         }
         if !C::ENCODES {
             for (pixel, &bit) in pixels.iter_mut().zip(&row[MARGIN..]) {
-                *pixel = if bit == 0 { colours[0] } else { colours[1] };
+                *pixel = if bit == 0 { colors[0] } else { colors[1] };
             }
         }
         if over_budget(coder, budget) {

@@ -1,8 +1,8 @@
 //! Lossless coding of one or three channels, in one range-coded stream.
 //!
 //! ```text
-//! 2 bits     0: one colour, 1: two colours, 2: predicted, 3: predicted, with repeats
-//! 0 and 1    the colours, as raw samples; for two colours, then a bit for each pixel
+//! 2 bits     0: one color, 1: two colors, 2: predicted, 3: predicted, with repeats
+//! 0 and 1    the colors, as raw samples; for two colors, then a bit for each pixel
 //! 2 and 3    1 bit: are samples replaced by their rank among the values in use?
 //!            if so, the number of values and the gap before each
 //!            the pixels
@@ -62,19 +62,19 @@ impl Samples {
         budget: usize,
     ) -> Result<()> {
         let pixels = self.values.as_chunks_mut::<N>().0;
-        let (kind, colours) = if C::ENCODES {
+        let (kind, colors) = if C::ENCODES {
             classify(pixels, self.width)
         } else {
             (0, [[0; N]; 2])
         };
         let kind = coder.bits(2, kind);
-        let mut colour =
-            |i: usize| colours[i].map(|value| coder.bits(self.bits, value.into()) as u16);
+        let mut color =
+            |i: usize| colors[i].map(|value| coder.bits(self.bits, value.into()) as u16);
         match kind {
-            0 => pixels.fill(colour(0)),
+            0 => pixels.fill(color(0)),
             1 => {
-                let colours = [colour(0), colour(1)];
-                bilevel::code(coder, pixels, self.width, colours, budget);
+                let colors = [color(0), color(1)];
+                bilevel::code(coder, pixels, self.width, colors, budget);
             }
             _ => {
                 let palette = self.code_ranks(coder)?;
@@ -133,7 +133,7 @@ impl Samples {
     }
 }
 
-/// The kind of stream that suits the pixels, and their first two colours.
+/// The kind of stream that suits the pixels, and their first two colors.
 fn classify<const N: usize>(pixels: &[[u16; N]], width: usize) -> (u32, [[u16; N]; 2]) {
     let first = pixels[0];
     let Some(&second) = pixels.iter().find(|&&pixel| pixel != first) else {

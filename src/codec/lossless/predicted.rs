@@ -1,5 +1,5 @@
 //! Any pixels: each sample is coded as its difference from the median of W, N and W + N − NW.
-//! Colour is first turned into G, R − G and B − (R + G) / 2.
+//! Color is first turned into G, R − G and B − (R + G) / 2.
 
 use super::over_budget;
 use super::repeats::{Repeats, SPAN};

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use crate::codec::entropy::range::{BitModel, Coder};
 
-/// Where the row above has W's colour for this many pixels, one bit says if this row has it too.
+/// Where the row above has W's color for this many pixels, one bit says if this row has it too.
 pub const SPAN: usize = 16;
 const FAR_BITS: u32 = 16;
 const NEAR_BITS: u32 = 12;
@@ -62,7 +62,7 @@ impl<const N: usize> Repeats<N> {
         }
     }
 
-    /// Whether the whole span has the colour of the pixel before it.
+    /// Whether the whole span has the color of the pixel before it.
     #[inline(always)]
     pub fn code_span<C: Coder>(
         &mut self,
@@ -71,14 +71,14 @@ impl<const N: usize> Repeats<N> {
         row: &mut [[i32; N]],
         span: Range<usize>,
     ) -> bool {
-        let colour = row[span.start - 1];
-        let is_plain = |pixels: &[[i32; N]]| pixels.iter().all(|&pixel| pixel == colour);
+        let color = row[span.start - 1];
+        let is_plain = |pixels: &[[i32; N]]| pixels.iter().all(|&pixel| pixel == color);
         self.was_plain = is_plain(&above[span.start..=span.end]) && {
             let model = &mut self.spans[usize::from(self.was_plain)];
             coder.bit(model, C::ENCODES && is_plain(&row[span.clone()]))
         };
         if self.was_plain {
-            row[span].fill(colour);
+            row[span].fill(color);
         }
         self.was_plain
     }

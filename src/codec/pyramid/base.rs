@@ -1,4 +1,4 @@
-//! The base image of a plane, in sixteenths of a grey level.
+//! The base image of a plane, in sixteenths of a gray level.
 //!
 //! sample = (6 left + 5 up − 4 upleft + upright + 4) >> 3 + k · step
 //!
@@ -107,7 +107,7 @@ fn symbol_of(magnitude: u32) -> usize {
     SYMBOL_OF[magnitude.min(146) as usize].into()
 }
 
-/// Chooses each k to minimise weight · (error / step)² + bits, where `wanted(x, y)` gives the
+/// Chooses each k to minimize weight · (error / step)² + bits, where `wanted(x, y)` gives the
 /// sample and its weight. Returns the steps k.
 #[inline(always)]
 pub fn quantize(

@@ -9,7 +9,7 @@ use std::ops::Range;
 use fearless_simd::{Simd, dispatch};
 
 use super::base;
-use super::kernels::{GROUP, add_block, blend_rows, grey_row, prefetch, rgb_row, widen_line};
+use super::kernels::{GROUP, add_block, blend_rows, gray_row, prefetch, rgb_row, widen_line};
 use super::plane::{level_size, source_rows};
 use super::syntax::{
     Context, GAINS, MOST_WINNERS, PlaneHeader, Winner, cell_in_stripe, first_table, read_count,
@@ -296,7 +296,7 @@ fn write_pixels<S: Simd>(simd: S, planes: &[Levels], first: usize, rows: &mut [&
         let out = &mut out[..planes.len() * planes[0].fine.size.0];
         match planes {
             [luma, u, v] => rgb_row(simd, [luma.fine.row(y), u.fine.row(y), v.fine.row(y)], out),
-            _ => grey_row(simd, planes[0].fine.row(y), out),
+            _ => gray_row(simd, planes[0].fine.row(y), out),
         }
     }
 }

@@ -303,8 +303,8 @@ pub fn fit_tile(
     settings: &Settings,
     mut done: impl FnMut(usize, Fit),
 ) -> Result<()> {
-    let (level, colour) = (runner.level(), pixels.len() > size.0 * size.1);
-    let mut luma = match colour {
+    let (level, color) = (runner.level(), pixels.len() > size.0 * size.1);
+    let mut luma = match color {
         true => mixed(level, pixels, size, [1.0 / 3.0; 3]),
         false => mixed(level, pixels, size, [1.0]),
     };
@@ -328,7 +328,7 @@ pub fn fit_tile(
         ([0.5, 0.0, -0.5], 1.5f32, 0.185),
         ([-1.0 / 6.0, 1.0 / 3.0, -1.0 / 6.0], 0.5, 0.761),
     ];
-    for (place, (factors, variance, brightness)) in (1..).zip(chroma).filter(|_| colour) {
+    for (place, (factors, variance, brightness)) in (1..).zip(chroma).filter(|_| color) {
         let coarseness = if settings.tune == Tune::Ssim {
             CHROMA_COARSENESS
         } else {

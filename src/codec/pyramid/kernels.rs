@@ -168,7 +168,7 @@ fn to_bytes<S: Simd>(low: i16x32<S>, high: i16x32<S>) -> u8x64<S> {
 }
 
 #[inline(always)]
-pub fn grey_row<S: Simd>(simd: S, luma: &[i16], out: &mut [u8]) {
+pub fn gray_row<S: Simd>(simd: S, luma: &[i16], out: &mut [u8]) {
     for (luma, out) in luma
         .as_chunks::<GROUP>()
         .0
@@ -304,12 +304,12 @@ mod tests {
         for (width, (_, level)) in (1..=192).zip(available_levels().into_iter().cycle()) {
             let planes = [(); 3].map(|()| noise(&mut rng, 192));
             let planes = planes.each_ref().map(Vec::as_slice);
-            let (mut grey, mut rgb) = (vec![0; width], vec![0; 3 * width]);
-            dispatch!(level, simd => grey_row(simd, planes[0], &mut grey));
+            let (mut gray, mut rgb) = (vec![0; width], vec![0; 3 * width]);
+            dispatch!(level, simd => gray_row(simd, planes[0], &mut gray));
             dispatch!(level, simd => rgb_row(simd, planes, &mut rgb));
             for x in 0..width {
                 let [y, u, v] = planes.map(|plane| i32::from(plane[x]));
-                assert_eq!(grey[x], byte(y));
+                assert_eq!(gray[x], byte(y));
                 assert_eq!(
                     rgb[3 * x..][..3],
                     [y + u - v, y + 2 * v, y - u - v].map(byte)

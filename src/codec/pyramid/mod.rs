@@ -1,6 +1,6 @@
 //! The method for 8-bit photos: a counter-propagation network at every scale.
 //!
-//! A tile is one plane (grey) or three (R = Y + U − V, G = Y + 2V, B = Y − U − V). A plane starts
+//! A tile is one plane (gray) or three (R = Y + U − V, G = Y + 2V, B = Y − U − V). A plane starts
 //! as a small base image and is doubled level by level:
 //!
 //! ```text
@@ -8,7 +8,7 @@
 //! ```
 //!
 //! Each 4×4 cell of a level has any number of winners. A winner names a unit of the built-in
-//! network, whose 8×8 block of weights is centred on the cell. The encoder is the Kohonen layer,
+//! network, whose 8×8 block of weights is centered on the cell. The encoder is the Kohonen layer,
 //! which picks winners; the decoder is the Grossberg layer, which adds their blocks up.
 
 mod base;

@@ -72,7 +72,7 @@ impl Plane {
         &mut self.values[(y + 2) * self.stride + 2..][..self.width]
     }
 
-    /// The 8×8 values centred on a cell.
+    /// The 8×8 values centered on a cell.
     #[inline(always)]
     pub fn window(&self, column: usize, row: usize) -> [f32; 64] {
         let values = &self.values[4 * (row * self.stride + column)..][..7 * self.stride + 8];

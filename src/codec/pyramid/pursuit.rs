@@ -78,7 +78,7 @@ pub struct Layer {
     level: usize,
     columns: usize,
     rows: usize,
-    /// The length of a block at each gain (infinite past the last), and at scale 1, in grey levels.
+    /// The length of a block at each gain (infinite past the last), and at scale 1, in gray levels.
     gains: [f32; SYMBOLS],
     scale: f32,
     /// In the order of the stream.

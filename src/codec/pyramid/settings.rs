@@ -2,7 +2,7 @@
 
 use super::pursuit::Pass;
 
-/// The measure of error that the pyramid method minimises.
+/// The measure of error that the pyramid method minimizes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tune {
     /// Squared error.
@@ -14,7 +14,7 @@ pub enum Tune {
 /// How a tile is coded.
 #[derive(Debug, Clone, Copy)]
 pub struct Settings {
-    /// The square root of the squared error, in grey levels, that one bit is worth.
+    /// The square root of the squared error, in gray levels, that one bit is worth.
     pub scale: f32,
     pub tune: Tune,
     /// From 1 to 9.

@@ -2,8 +2,8 @@
 //!
 //! ```text
 //! 2 bits    base level − 2
-//! 16 bits   scale of the gains, in 1/64 of a grey level
-//! 12 bits   step of the base image, in 1/16 of a grey level
+//! 16 bits   scale of the gains, in 1/64 of a gray level
+//! 12 bits   step of the base image, in 1/16 of a gray level
 //! ...       the base image
 //! then for each level, from base level − 1 down to 0:
 //! 5 bits    n
@@ -85,7 +85,7 @@ impl PlaneHeader {
         }
     }
 
-    /// For each gain, the m with which a weight w adds w·m/128 sixteenths of a grey level.
+    /// For each gain, the m with which a weight w adds w·m/128 sixteenths of a gray level.
     pub fn multipliers(&self, level: usize) -> [i16; GAINS] {
         GAIN_STEPS
             .map(|step| ((step * self.scale + (32 << level)) >> (6 + level)).min(32767) as i16)

@@ -34,8 +34,8 @@ impl Photo<'_> {
         self.pixels.len() / (3 * self.width.max(1))
     }
 
-    /// A random crop, mirrored and turned at random, in colour or grey.
-    fn crop(&self, colour: bool, rng: &mut Rng) -> Vec<u8> {
+    /// A random crop, mirrored and turned at random, in color or gray.
+    fn crop(&self, color: bool, rng: &mut Rng) -> Vec<u8> {
         let (left, top) = (
             rng.below(self.width - CROP + 1),
             rng.below(self.height() - CROP + 1),
@@ -46,7 +46,7 @@ impl Photo<'_> {
         for (y, x) in (0..CROP * CROP).map(|i| ((i / CROP) ^ flip_y, (i % CROP) ^ flip_x)) {
             let (y, x) = if turn { (x, y) } else { (y, x) };
             let pixel = &self.pixels[3 * ((top + y) * self.width + left + x)..][..3];
-            crop.extend(if colour { pixel } else { &pixel[1..2] });
+            crop.extend(if color { pixel } else { &pixel[1..2] });
         }
         crop
     }
@@ -119,10 +119,10 @@ fn first_block(class: usize, rng: &mut Rng) -> Window {
     let mut between = |low: f32, high: f32| low + (high - low) * rng.uniform() as f32;
     let (sin, cos) = (((class / 2) as f32 + between(-0.5, 0.5)) * PI / 8.0).sin_cos();
     let frequency = [between(0.12, 0.28), between(0.28, 0.48)][class % 2];
-    let (centre_x, centre_y, phase) = (between(1.8, 5.2), between(1.8, 5.2), between(0.0, TAU));
+    let (center_x, center_y, phase) = (between(1.8, 5.2), between(1.8, 5.2), between(0.0, TAU));
     let (width, length) = (between(0.8, 2.2), between(1.2, 3.0));
     std::array::from_fn(|i| {
-        let (x, y) = ((i % 8) as f32 - centre_x, (i / 8) as f32 - centre_y);
+        let (x, y) = ((i % 8) as f32 - center_x, (i / 8) as f32 - center_y);
         let (across, along) = (x * cos + y * sin, y * cos - x * sin);
         let bell = (-0.5 * ((across / width).powi(2) + (along / length).powi(2))).exp();
         bell * (TAU * frequency * across + phase).cos()

@@ -68,7 +68,7 @@ pub struct Layer<S: Simd, T: Real> {
 impl<S: Simd, T: Real> Layer<S, T> {
     pub const LANES: usize = Lanes::<S, T>::LEN;
 
-    /// `columns` summarises the embedded `weights` together with the rows to come.
+    /// `columns` summarizes the embedded `weights` together with the rows to come.
     #[inline(always)]
     pub fn new(simd: S, weights: &[f64], space: &Space, columns: &[Moments]) -> Result<Self> {
         let (features, metric, zero) = (

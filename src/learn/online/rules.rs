@@ -41,7 +41,7 @@ pub enum Rule {
     },
 }
 
-/// The rules of learning vector quantisation.
+/// The rules of learning vector quantization.
 #[derive(Debug, Clone, Copy)]
 pub enum SupervisedRule {
     /// LVQ1: pull_j = c if j has the row's class, else −c.
