@@ -21,6 +21,13 @@ def integer(name: str, value: Any, low: int, high: int = _MAX_INTEGER) -> int:
     return int(value)
 
 
+def integer_or_auto(name: str, value: Any, low: int) -> int | None:
+    """None stands for "auto"."""
+    if isinstance(value, str) and value != "auto":
+        raise ValueError(f"{name} must be an integer or 'auto'; got {value!r}")
+    return None if isinstance(value, str) else integer(name, value, low)
+
+
 def number(name: str, value: Any, low: float = 0.0, high: float = math.inf) -> float:
     if isinstance(value, bool) or not isinstance(value, float | Real):
         raise TypeError(f"{name} must be a number; got {value!r}")
@@ -53,6 +60,8 @@ def weights(name: str, values: Any, count: int) -> NDArray[np.float64] | None:
     if values is None:
         return None
     try:
+        if np.ma.is_masked(values):
+            raise ValueError("some of its entries are masked")
         array = np.asarray(values)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"it holds {array.dtype}")

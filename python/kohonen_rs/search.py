@@ -1,6 +1,5 @@
 """Exact winner search."""
 
-from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, Literal, overload
 
@@ -8,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kohonen_rs import _core, checks
-from kohonen_rs.data import Table, as_table, as_whole
-from kohonen_rs.data.convert import Floats, column_names
-from kohonen_rs.data.table import Indices, Weights
+from kohonen_rs.data import as_table, as_whole
+from kohonen_rs.data.columns import require_same_columns
+from kohonen_rs.data.convert import Floats
+from kohonen_rs.data.table import Indices
 from kohonen_rs.geometry import Space
 
 
@@ -47,27 +47,6 @@ class Codebook:
         found: NDArray[Any] = values.take(units, axis=0)
         found[units < 0] = fallback
         return found
-
-
-class Total:
-    """An accumulator for the sum of `compute` over blocks."""
-
-    def __init__(self, compute: Callable[[Floats, Weights], Any]) -> None:
-        self._compute = compute
-        self.sum: Any = 0
-
-    def add(self, data: Floats, weights: Weights, n_jobs: int | None) -> None:
-        self.merge(self._compute(data, weights))
-
-    def totals(self) -> Any:
-        return self.sum
-
-    def merge(self, totals: Any) -> None:
-        self.sum = self.sum + totals
-
-    @classmethod
-    def over(cls, table: Table, compute: Callable[[Floats, Weights], Any]) -> Any:
-        return table.accumulate(partial(cls, compute)).sum
 
 
 @overload
@@ -123,8 +102,8 @@ def winners(
     table, weights = as_table(X).threaded(n_jobs), as_whole(codebook, "codebook")
     if table.features != weights.shape[1]:
         raise ValueError(f"X has {table.features} features, but codebook has {weights.shape[1]}")
-    if table.names and (names := column_names(codebook)) and names != table.names:
-        raise ValueError(f"X has the columns {table.names}, but codebook has {names}")
+    require_same_columns(table.columns, "codebook", codebook)
+    require_same_columns(table.columns, "feature_weights", feature_weights)
     k = checks.integer("k", k, 1, len(weights))
     space = Space.checked(metric, feature_weights, table.features)
     book = Codebook(weights, space, table.n_jobs)

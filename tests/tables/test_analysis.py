@@ -10,7 +10,8 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kohonen_rs as kr
-from kohonen_rs.estimators import map_analysis
+from kohonen_rs.analysis import clusters as unit_clusters
+from kohonen_rs.analysis.summaries import STATISTICS
 
 nan = np.nan
 
@@ -61,7 +62,7 @@ def test_scores_are_silhouettes():
 
 @pytest.mark.parametrize("count", [2, 4, 7])
 def test_auto_finds_the_blobs_also_on_a_map_that_is_pooled(count, monkeypatch):
-    monkeypatch.setattr(map_analysis, "MAX_LEAVES", 64)
+    monkeypatch.setattr(unit_clusters, "MAX_LEAVES", 64)
     X, y = make_blobs(1500, centers=20 * np.eye(count), random_state=0)
     model = kr.SOMClustering("auto").fit(X)
     assert model.n_clusters_ == count
@@ -151,7 +152,7 @@ columns = anything | st.lists(scalars, min_size=3, max_size=3)
 
 
 @settings(max_examples=150, deadline=None, derandomize=True)
-@given(columns, columns, st.sampled_from([*map_analysis._STATISTICS, 3]))
+@given(columns, columns, st.sampled_from([*STATISTICS, 3]))
 def test_any_arguments_give_a_result_of_the_right_shape_or_an_error(a, b, statistic):
     som, X = chain(0, 1, 2), [[0], [1], [nan]]
     for call, shape in [

@@ -14,8 +14,8 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 import kohonen_rs as kr
-from kohonen_rs import table_map
 from kohonen_rs.io.tables import delimited, source, spool
+from kohonen_rs.table_map import answers as table_answers
 
 ADDED = ["unit", "row", "col", "cluster", "distance"]
 
@@ -174,7 +174,7 @@ def test_ctrl_c_leaves_the_outputs_as_they_were(kohonen, frame, monkeypatch, com
     kohonen("train", "table.csv", "-o", "map")
     Path("out.csv").write_text("old")
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    monkeypatch.setattr(table_map, "write_rows", interrupt)
+    monkeypatch.setattr(table_answers, "write_rows", interrupt)
     assert "Aborted" in kohonen(*command.split(), status=1).stderr
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 

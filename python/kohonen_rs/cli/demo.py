@@ -40,7 +40,7 @@ def _map_digits(folder: Path) -> str:
 
     figure = Figure(figsize=(13, 4.2), layout="constrained")
     left, middle, right = figure.subplots(1, 3)
-    plot.prototype_images(som, (8, 8), ax=left).set_title("What each unit has learnt")
+    plot.prototype_images(som, (8, 8), ax=left).set_title("What each unit has learned")
     plot.umatrix(som, ax=middle).set_title("Distance to the neighbors")
     plot.labels(som, X, y, ax=right).set_title("The commonest digit")
     path = folder / "digits.png"

@@ -10,8 +10,9 @@ import click
 from kohonen_rs.cli.table_options import (
     INPUT,
     OUTPUT,
-    cluster_count,
+    parse_clusters,
     reading_options,
+    require_csv_name,
     row_progress,
     tell,
 )
@@ -22,7 +23,7 @@ from kohonen_rs.io.atomic import atomic_path
 @click.argument("model", type=INPUT)
 @click.argument("table", type=INPUT)
 @click.option("-o", "--output", type=OUTPUT, help="The CSV file.  [default: standard output]")
-@click.option("--clusters", callback=cluster_count, metavar="N", help="Cluster the units anew.")
+@click.option("--clusters", callback=parse_clusters, metavar="N", help="Cluster the units anew.")
 @reading_options
 def predict(
     model: Path,
@@ -39,10 +40,9 @@ def predict(
     matched by name, and the --missing codes of training still apply.
     """
     from kohonen_rs.io.tables import Options, open_table
-    from kohonen_rs.table_map import TableMap
+    from kohonen_rs.table_map.answers import TableMap
 
-    if output is not None and output.suffix.lower() in (".xlsx", ".parquet", ".npy", ".tsv"):
-        raise ValueError(f"the output is CSV, so it cannot be called {output.name}; use .csv")
+    require_csv_name(output)
     with ExitStack() as stack:
         file = sys.stdout.buffer
         if output is not None and str(output) != "-":

@@ -1,12 +1,8 @@
 """What `train` and `predict` share: the options for reading a table, and their messages."""
 
-import gc
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,14 +12,20 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
+_OTHER_SUFFIXES = ".xlsx", ".xlsm", ".xls", ".parquet", ".pq", ".npy", ".tsv", ".json", ".gz"
 
 
-def cluster_count(_: click.Context, __: click.Parameter, text: str | None) -> int | str | None:
+def parse_clusters(_: click.Context, __: click.Parameter, text: str | None) -> int | str | None:
     if text is None or text == "auto":
         return text
     if not text.isdecimal() or not int(text):
         raise click.BadParameter("give a number from 1, or auto")
     return int(text)
+
+
+def require_csv_name(path: Path | None) -> None:
+    if path is not None and path.suffix.lower() in _OTHER_SUFFIXES:
+        raise ValueError(f"the rows are written as CSV, not as {path.suffix}; use .csv")
 
 
 def _separator(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
@@ -83,26 +85,3 @@ def row_progress(task: str, total: int | None, quiet: bool) -> Iterator[Callable
     style = {"unit": " rows", "unit_scale": True, "leave": False, "mininterval": pause}
     with tqdm(desc=task, total=total, delay=pause, disable=quiet, **style) as bar:
         yield bar.update
-
-
-@contextmanager
-def importing(module: str) -> Iterator[None]:
-    """Import a module on another thread: scikit-learn takes as long as parsing a million rows."""
-    if "numpy" not in sys.modules:  # Idle BLAS threads spin, on the cores that the work needs.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    interval = sys.getswitchinterval()
-    gc.disable()  # Modules make no garbage, yet searching them for it takes a fifth of the time.
-    import_module("kohonen_rs.io.tables")  # first, so that the threads share no unfinished module
-    sys.setswitchinterval(5e-5)  # The reader needs the interpreter often, but only briefly.
-    try:
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(import_module, "pandas")  # pyarrow waits for it at the first missing value.
-            pool.submit(import_module, module).add_done_callback(_collect_only_new_garbage)
-            yield
-    finally:
-        sys.setswitchinterval(interval)
-
-
-def _collect_only_new_garbage(_: object) -> None:
-    gc.freeze()
-    gc.enable()

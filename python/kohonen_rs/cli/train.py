@@ -10,9 +10,9 @@ import click
 from kohonen_rs.cli.table_options import (
     INPUT,
     OUTPUT,
-    cluster_count,
-    importing,
+    parse_clusters,
     reading_options,
+    require_csv_name,
     row_progress,
     tell,
 )
@@ -37,7 +37,7 @@ def _shape(_: click.Context, __: click.Parameter, text: str) -> tuple[int, ...] 
 @click.option("--report", type=OUTPUT, help="Also write an HTML page of plots and profiles.")
 @click.option("--rows", type=OUTPUT, help="Also write the rows with their clusters, as CSV.")
 @click.option("--shape", default="auto", callback=_shape, metavar="ROWSxCOLS", help="Of the map.")
-@click.option("--clusters", default="auto", callback=cluster_count, metavar="N", help="How many.")
+@click.option("--clusters", default="auto", callback=parse_clusters, metavar="N", help="How many.")
 @click.option("--columns", multiple=True, metavar="A,B", help="Use only these columns.")
 @click.option("--exclude", multiple=True, metavar="A,B", help="Leave these columns out.")
 @click.option("--label", metavar="COLUMN", help="Show this column in the report; do not learn it.")
@@ -68,6 +68,17 @@ def train(
     TABLE is a CSV, TSV, .xlsx, Parquet, .npy or SOM_PAK .dat file of any length. Its numeric
     columns are used, and its layout is recognized; the last options are for when that fails.
     """
+    from kohonen_rs.analysis.clusters import cluster_count
+    from kohonen_rs.geometry import Lattice
+    from kohonen_rs.io.tables import Options, open_table
+    from kohonen_rs.io.tables.features import gather_features
+    from kohonen_rs.models.map import Map
+    from kohonen_rs.table_map.answers import TableMap
+    from kohonen_rs.table_map.fit import Fit
+
+    if shape != "auto":  # Impossible sizes are refused before the table is read.
+        cluster_count(clusters, Lattice.checked(shape, topology, 8, False).units)
+    require_csv_name(rows)
     targets = [path for path in (output, report, rows) if path is not None]
     if len({path.resolve() for path in targets}) < len(targets):
         raise ValueError("--output, --report and --rows must be different files")
@@ -75,20 +86,13 @@ def train(
         raise ValueError("a .cod file cannot hold scaling and clusters; choose another suffix")
     with ExitStack() as outputs:
         drafts = {path: outputs.enter_context(atomic_path(path, [table])) for path in targets}
-        with importing("kohonen_rs.estimators.som"):
-            from kohonen_rs.io.tables import Options, open_table
-            from kohonen_rs.io.tables.features import gather_features
-
-            source = open_table(table, Options(**reading))
-            with row_progress("reading", source.expected_rows, quiet) as advance:
-                features = gather_features(source, columns, exclude, label, advance)
+        source = open_table(table, Options(**reading))
+        with row_progress("reading", source.expected_rows, quiet) as advance:
+            features = gather_features(source, columns, exclude, label, advance)
         notes = list(source.notes.values())
         tell(() if quiet else [*notes, *features.describe()])
 
-        from kohonen_rs.estimators.som import SOM
-        from kohonen_rs.table_map import Fit, TableMap
-
-        som = SOM(
+        som = Map(
             shape,
             topology=topology,
             epochs=epochs or "auto",
@@ -97,10 +101,11 @@ def train(
             verbose=not quiet and features.values.size * (epochs or 1) > _SLOW_VALUES,
         )
         fit = Fit.train(som, source, features, clusters)
-        som.set_params(verbose=False).save(drafts[output])
+        som.verbose = False
+        som.save(drafts[output])
         tell(() if quiet else fit.describe())
         if report is not None:
-            from kohonen_rs.report import report_page
+            from kohonen_rs.table_map.report import report_page
 
             page = report_page(table.name, notes, features, fit)
             drafts[report].write_text(page, encoding="utf-8", errors="replace")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kohonen_rs.data.convert import as_floats, check_shape, is_frame, to_array
+from kohonen_rs.data.convert import Floats, as_floats, check_shape, column_error, is_frame, to_array
 from kohonen_rs.data.table import BLOCK_BYTES, ArrayTable, FrameTable, SlicedTable, Table
 
 __all__ = ["Table", "as_table", "as_whole"]
@@ -26,6 +26,10 @@ def as_table(X: Any, name: str = "X") -> Table:
         raise TypeError(f"{name} is sparse, but dense data is required; use {name}.toarray()")
     if is_frame(X):
         return FrameTable.wrap(X, name)
+    if "polars" in sys.modules and isinstance(X, sys.modules["polars"].DataFrame):
+        for label, dtype in X.schema.items():
+            if dtype.is_temporal():  # NumPy would get day counts.
+                raise column_error(name, label, dtype)
     if hasattr(X, "shape") and hasattr(X, "__getitem__"):
         check_shape(tuple(X.shape), name)
         table = SlicedTable(X, name)
@@ -33,7 +37,7 @@ def as_table(X: Any, name: str = "X") -> Table:
     return ArrayTable(to_array(X, name), name)
 
 
-def as_whole(X: Any, name: str) -> np.typing.NDArray[np.floating[Any]]:
+def as_whole(X: Any, name: str) -> Floats:
     """A small table, such as a codebook, as one array of floats."""
     table = as_table(X, name)
     return as_floats(table.take(slice(None)), name).astype(table.dtype, copy=False)

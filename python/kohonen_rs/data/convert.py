@@ -13,13 +13,6 @@ def is_frame(X: Any) -> bool:
     return "pandas" in sys.modules and isinstance(X, sys.modules["pandas"].DataFrame)
 
 
-def column_names(X: Any) -> list[str] | None:
-    """The names of a data frame's columns, if they are all text."""
-    names = getattr(X, "column_names", None) if not hasattr(X, "dtypes") else None
-    names = list(names or getattr(X, "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) else None
-
-
 def check_shape(shape: tuple[int, ...], name: str) -> None:
     if len(shape) != 2:
         raise ValueError(
@@ -34,12 +27,14 @@ def check_shape(shape: tuple[int, ...], name: str) -> None:
 
 
 def to_array(X: Any, name: str) -> NDArray[Any]:
-    if X is None or isinstance(X, str | bytes | dict):
-        raise TypeError(f"{name} must be an array or a data frame; got {type(X).__name__}")
+    """Any array-like as an array. A masked one keeps its mask."""
     try:
-        return np.asarray(X)
+        array = X if isinstance(X, np.ma.MaskedArray) else np.asarray(X)
     except ValueError as error:
         raise ValueError(f"{name} must have rows of equal length: {error}") from error
+    if not array.ndim and array.dtype.kind in "OSU":
+        raise TypeError(f"{name} must be an array or a data frame; got {type(X).__name__}")
+    return array
 
 
 def result_dtype(dtype: np.dtype[Any], name: str) -> np.dtype[np.floating[Any]]:
@@ -52,16 +47,20 @@ def result_dtype(dtype: np.dtype[Any], name: str) -> np.dtype[np.floating[Any]]:
     return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
 
 
-def frame_dtype(frame: Any, name: str) -> np.dtype[np.floating[Any]]:
-    """`result_dtype` for a data frame. The error names the column."""
+def frame_dtype(dtypes: Any, name: str) -> np.dtype[np.floating[Any]]:
+    """`result_dtype` for the `dtypes` of a pandas frame. The error names the column."""
     found = set()
-    for dtype in set(frame.dtypes):
+    for dtype in set(dtypes.tolist()):
         plain = getattr(dtype, "numpy_dtype", dtype)
         if not isinstance(plain, np.dtype) or plain.kind not in "biufO":
-            label = next(label for label, other in frame.dtypes.items() if other == dtype)
-            raise ValueError(f"{name} must hold numbers, but its column {label!r} holds {dtype}")
+            label = next(label for label, other in dtypes.items() if other == dtype)
+            raise column_error(name, label, dtype)
         found.add(result_dtype(plain, name))
     return np.result_type(*found)
+
+
+def column_error(name: str, label: Any, dtype: Any) -> ValueError:
+    return ValueError(f"{name} must hold numbers, but its column {label!r} holds {dtype}")
 
 
 def is_readable(block: NDArray[Any]) -> bool:
@@ -86,20 +85,22 @@ def as_floats(block: Any, name: str) -> Floats:
 
 
 def _frame_values(frame: Any, name: str) -> Any:
-    objects = [position for position, dtype in enumerate(frame.dtypes) if dtype == np.dtype("O")]
-    for position in objects:
-        column = frame.iloc[:, position].to_numpy(na_value=np.nan)
-        _objects_as_floats(column, f"column {frame.columns[position]!r} of {name}")
-    if objects:
-        return frame.to_numpy(object, na_value=np.nan).astype(np.float64)
-    if all(isinstance(dtype, np.dtype) for dtype in frame.dtypes):
-        return frame.to_numpy(frame_dtype(frame, name))
-    return frame.to_numpy(frame_dtype(frame, name), na_value=np.nan)
+    dtypes = frame.dtypes
+    dtype, kinds = frame_dtype(dtypes, name), set(dtypes.tolist())
+    if np.dtype("O") in kinds:
+        columns = [
+            as_floats(column.to_numpy(na_value=np.nan), f"column {label!r} of {name}")
+            for label, column in frame.items()
+        ]
+        return np.array(columns).T
+    if all(isinstance(kind, np.dtype) for kind in kinds):
+        return frame.to_numpy(dtype)
+    return frame.to_numpy(dtype, na_value=np.nan)
 
 
 def _objects_as_floats(block: NDArray[Any], name: str) -> Floats:
-    text = next((value for value in block.flat if isinstance(value, str | bytes)), None)
-    if text is not None:
+    if any(issubclass(kind, str | bytes) for kind in set(map(type, block.flat))):
+        text = next(value for value in block.flat if isinstance(value, str | bytes))
         raise ValueError(f"{name} must hold numbers, but it holds the text {text!r}")
     try:
         return np.asarray(np.ma.filled(block.astype(np.float64, order="C"), np.nan))

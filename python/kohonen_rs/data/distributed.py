@@ -11,8 +11,9 @@ import numpy as np
 from dask.delayed import delayed
 
 from kohonen_rs.data import convert
+from kohonen_rs.data.columns import Columns
 from kohonen_rs.data.convert import Floats
-from kohonen_rs.data.table import A, ArrayTable, Column, Indices, Table, Thinning, Weights
+from kohonen_rs.data.table import A, ArrayTable, Indices, Result, Table, Thinning, Weights
 
 _FAN_IN = 8
 _DIRECT_BYTES = 2 << 20
@@ -22,11 +23,11 @@ class DaskTable(Table):
     """A table cut into blocks of whole rows, run on whichever scheduler is active."""
 
     def __init__(self, source: Any, name: str) -> None:
-        names = convert.column_names(source)
+        columns = Columns.of(source)
         if hasattr(source, "to_dask_array"):
             if source.ndim != 2:
                 convert.check_shape((-1,), name)
-            dtype = convert.frame_dtype(source, name)
+            dtype = convert.frame_dtype(source.dtypes, name)
             meta = np.empty((0, len(source.columns)), dtype)
             parts = [delayed(convert.as_floats)(part, name) for part in source.to_delayed()]
             shape = np.nan, meta.shape[1]
@@ -39,7 +40,7 @@ class DaskTable(Table):
             source = source.copy().compute_chunk_sizes()
         # The length may be unknown, and is not computed until something needs it.
         self.source = source if source.numblocks[1] == 1 else source.rechunk({1: -1})
-        self.name, self.names, self.features = name, names, int(source.shape[1])
+        self.name, self.columns, self.features = name, columns, int(source.shape[1])
         self.dtype, self.weights, self.n_jobs = convert.result_dtype(source.dtype, name), None, 1
 
     @property
@@ -76,23 +77,21 @@ class DaskTable(Table):
         """One thread by default: the scheduler already runs a task on each core."""
         return super().threaded(1 if n_jobs is None else n_jobs)
 
-    def map_rows(self, compute: Callable[[Floats], Any], column: Column) -> Any:
+    def map_rows(self, compute: Callable[[Floats], Any], result: Result) -> Any:
         """A lazy array."""
-        shape, dtype = column
+        shape, dtype = result
         return self.source.map_blocks(
             _map,
             delayed(compute, traverse=False),
-            column,
+            result,
             self.name,
             chunks=(self.source.chunks[0], *((size,) for size in shape)),
             drop_axis=None if shape else 1,
             meta=np.empty((0, *shape), dtype),
         )
 
-    def map_many(self, compute: Callable[[Floats], Sequence[Any]], *columns: Column) -> list[Any]:
-        return [
-            self.map_rows(partial(_part, compute, i), column) for i, column in enumerate(columns)
-        ]
+    def map_many(self, compute: Callable[[Floats], Sequence[Any]], *kinds: Result) -> list[Any]:
+        return [self.map_rows(partial(_part, compute, i), kind) for i, kind in enumerate(kinds)]
 
     def accumulate(self, make: Callable[[], A], thinning: Thinning | None = None) -> A:
         # A large codebook is a task of its own, so that each worker gets it once. A small one
@@ -124,8 +123,8 @@ def _take(block: Any, rows: Indices, name: str) -> Floats:
     return convert.as_floats(block[rows], name)
 
 
-def _map(block: Any, compute: Callable[[Floats], Any], column: Column, name: str) -> Any:
-    shape, dtype = column
+def _map(block: Any, compute: Callable[[Floats], Any], result: Result, name: str) -> Any:
+    shape, dtype = result
     if not len(block):
         return np.empty((0, *shape), dtype)
     return compute(convert.as_floats(block, name)).astype(dtype, copy=False)

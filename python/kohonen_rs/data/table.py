@@ -1,5 +1,6 @@
 """Tables on this machine, read in blocks of bounded size."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
@@ -8,6 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from kohonen_rs import _core, checks
 from kohonen_rs.data import convert
+from kohonen_rs.data.columns import Columns
 from kohonen_rs.data.convert import Floats
 
 BLOCK_BYTES = 16 << 20
@@ -15,10 +17,11 @@ BLOCK_BYTES = 16 << 20
 MAX_BLOCK_ROWS = 1 << 20
 """Bounds the per-row results of a block that need not be copied."""
 _PIECES_PER_BLOCK = 64
+_PART_VALUES = 1 << 18
 
 Indices = NDArray[np.intp]
 Weights = NDArray[np.float64] | None
-Column = tuple[tuple[int, ...], DTypeLike]
+Result = tuple[tuple[int, ...], DTypeLike]
 """The shape of one row's result, and its type."""
 
 
@@ -53,7 +56,7 @@ class Table:
         self.rows, self.features = map(int, source.shape)
         self.dtype = dtype
         """The type of results."""
-        self.names: list[str] | None = None
+        self.columns: Columns | None = None
         self.weights: Weights = None
         self.n_jobs: int | None = None
         """The threads to use on one block."""
@@ -86,16 +89,16 @@ class Table:
         self.n_jobs = checks.jobs(n_jobs)
         return self
 
-    def map_rows(self, compute: Callable[[Floats], Any], column: Column) -> Any:
+    def map_rows(self, compute: Callable[[Floats], Any], result: Result) -> Any:
         """The results of `compute` on all blocks, joined."""
-        return self.map_many(lambda block: [compute(block)], column)[0]
+        return self.map_many(lambda block: [compute(block)], result)[0]
 
-    def map_many(self, compute: Callable[[Floats], Sequence[Any]], *columns: Column) -> list[Any]:
+    def map_many(self, compute: Callable[[Floats], Sequence[Any]], *kinds: Result) -> list[Any]:
         """`map_rows` for a function with several results."""
         if self.rows <= self.block_rows:
-            parts = zip(compute(self.take(slice(None))), columns, strict=True)
+            parts = zip(compute(self.take(slice(None))), kinds, strict=True)
             return [part.astype(dtype, copy=False) for part, (_, dtype) in parts]
-        results = [np.empty((self.rows, *shape), dtype) for shape, dtype in columns]
+        results = [np.empty((self.rows, *shape), dtype) for shape, dtype in kinds]
         for span in self.spans(self.block_rows):
             for result, part in zip(results, compute(self.take(span)), strict=True):
                 result[span] = part
@@ -140,10 +143,10 @@ class Table:
 class ArrayTable(Table):
     """A NumPy array, which may be memory-mapped."""
 
-    def __init__(self, array: NDArray[Any], name: str, names: Sequence[str] | None = None) -> None:
+    def __init__(self, array: NDArray[Any], name: str, columns: Columns | None = None) -> None:
         array = array if isinstance(array, np.ma.MaskedArray) else np.asarray(array)
         super().__init__(array, name, convert.result_dtype(array.dtype, name))
-        self.names = None if names is None else list(names)
+        self.columns = columns
 
     def take(self, rows: slice | Indices) -> Floats:
         if not isinstance(rows, slice) and convert.is_readable(self.source):
@@ -164,18 +167,18 @@ class FrameTable(Table):
     """A large pandas frame whose columns do not form one array."""
 
     def __init__(self, frame: Any, name: str) -> None:
-        convert.check_shape(frame.shape, name)
-        super().__init__(frame, name, convert.frame_dtype(frame, name))
-        self.names = convert.column_names(frame)
+        super().__init__(frame, name, convert.frame_dtype(frame.dtypes, name))
+        self.columns = Columns.of(frame)
 
     @classmethod
     def wrap(cls, frame: Any, name: str) -> Table:
-        table = cls(frame, name)
-        if table.rows > table.copied_rows:
+        """A frame that is small, or is one array already, becomes an `ArrayTable`."""
+        convert.check_shape(frame.shape, name)
+        if 8 * math.prod(frame.shape) > BLOCK_BYTES:
             head = frame.iloc[:1]
             if not np.shares_memory(convert.as_floats(head, name), head.iloc[:, 0].to_numpy()):
-                return table
-        return ArrayTable(convert.as_floats(frame, name), name, table.names)
+                return cls(frame, name)
+        return ArrayTable(convert.as_floats(frame, name), name, Columns.of(frame))
 
     def take(self, rows: slice | Indices) -> Floats:
         return convert.as_floats(self.source.iloc[rows], self.name)
@@ -186,10 +189,10 @@ class SlicedTable(Table):
 
     def __init__(self, source: Any, name: str) -> None:
         super().__init__(source, name, convert.result_dtype(np.asarray(source[:1]).dtype, name))
-        self.names = convert.column_names(source)
+        self.columns = Columns.of(source)
 
     def loaded(self) -> Table:
-        return ArrayTable(np.asanyarray(self.source[: self.rows]), self.name, self.names)
+        return ArrayTable(np.asanyarray(self.source[: self.rows]), self.name, self.columns)
 
     def take(self, rows: slice | Indices) -> Floats:
         if isinstance(rows, slice):
@@ -219,3 +222,14 @@ class SlicedTable(Table):
             order = _core.learn.shuffled(seed ^ first, len(rows), 0, count)
             yield rows[order], np.concatenate([self.take(piece) for piece in chosen])[order]
             count -= len(order)
+
+
+def in_parts(compute: Callable[[Floats], NDArray[Any]], width: int, block: Floats) -> NDArray[Any]:
+    """`compute(block)`, for a function whose temporary arrays hold `width` values a row."""
+    step = max(64, _PART_VALUES // width)
+    first = compute(convert.as_floats(block[:step], "X"))
+    result = np.empty((len(block), *first.shape[1:]), first.dtype)
+    result[:step] = first
+    for start in range(step, len(block), step):
+        result[start : start + step] = compute(convert.as_floats(block[start : start + step], "X"))
+    return result

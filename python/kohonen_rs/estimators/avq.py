@@ -7,24 +7,22 @@ from numpy.typing import ArrayLike
 
 from kohonen_rs import _core, checks
 from kohonen_rs.data import Table
-from kohonen_rs.data.convert import Floats, as_floats
-from kohonen_rs.estimators.quantizer import Quantizer
+from kohonen_rs.data.convert import Floats
+from kohonen_rs.estimators.base import Estimator
 from kohonen_rs.geometry import MAX_UNITS, Space
+from kohonen_rs.models.quantizer import Quantizer
 from kohonen_rs.training import batch, online
-from kohonen_rs.training.epochs import Training
-from kohonen_rs.training.progress import Record
-from kohonen_rs.training.start import prototypes
-from kohonen_rs.training.statistics import moments
-
-_STEPS_PER_PROTOTYPE = 8000
+from kohonen_rs.training.start import Units, prototypes, without_copies
+from kohonen_rs.training.statistics import Seen
 
 
-class AVQ(Quantizer):
+class AVQ(Quantizer, Estimator):
     """Prototypes that compete for each row; only the winner learns.
 
     Parameters
     ----------
-    n_prototypes : how many. With fewer distinct rows than that, the spare ones are copies.
+    n_prototypes : how many. With fewer distinct rows than that, the spare ones are copies,
+        which `partial_fit` moves onto later rows.
     rule : "ucl" pulls the winner towards the row. "dcl" does so with the sign of the change in the
         winner's activation.
     inhibition : for DCL, "winner" lets only the winner inhibit the others, which is stable. "full"
@@ -40,15 +38,15 @@ class AVQ(Quantizer):
     Attributes
     ----------
     prototypes_ : (n_prototypes, features)
+    wins_ : (n_prototypes,), as for `SOM`
     history_ : one record for each epoch: `epoch`, `quantization_error` and `rows`
     """
 
+    _STEPS_PER_UNIT = 8000
+
     prototypes_: Floats
-    history_: list[Record]
-    memory_: Any
-    """Where `partial_fit` goes on from."""
-    center_: tuple[Floats, float] | None
-    """The mean and the root mean square that DCL's activations are measured by."""
+    center_: tuple[Units, float] | None
+    """The mean and the root mean square that DCL's activations are measured by after `fit`."""
 
     def __init__(
         self,
@@ -89,71 +87,55 @@ class AVQ(Quantizer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Train on `X`, (rows, features). NaN marks a missing value; `y` is ignored."""
-        return self._begin(self._training_table(X, sample_weight), whole=True)
-
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Take one step for each row, going on in the schedule of `steps`.
-
-        The first call chooses the start and the scaling, so give it a fair sample.
-        """
-        if not self.__sklearn_is_fitted__():
-            return self._begin(self._training_table(X, sample_weight), whole=False)
-        table = self._training_table(X, sample_weight, resume=True)
-        network = self._network(self._units, self.space_, self.center_, self._steps(None))
-        last = self._feed(table, checks.seed(self.random_state)).resume(
-            network, self.memory_, len(self.history_)
-        )
-        weights = last.weights.astype(self.prototypes_.dtype)
-        self.prototypes_, self.memory_ = weights, network.memory()
-        self.history_.append(last.record)
-        return self
-
-    @property
-    def _units(self) -> Floats:
-        return as_floats(self.prototypes_, "prototypes_")
-
-    def _begin(self, table: Table, whole: bool) -> Self:
-        seed, steps = checks.seed(self.random_state), self._steps(table.rows if whole else None)
-        feed, space = self._feed(table, seed), self._new_space(table)
-        is_dcl = checks.choice("rule", self.rule, ("ucl", "dcl")) == "dcl"
-        center = self._center(table, space) if is_dcl else None
-        network = self._network(
-            prototypes(self.init, table, space, self.n_prototypes, seed), space, center, steps
-        )
-        training = (
-            feed.train(network, steps, self.verbose)
-            if whole
-            else Training.of(feed.resume(network, None, 0))
-        )
-        is_plain = not (is_dcl or self.conscience) and self.metric == "euclidean"
-        if whole and is_plain and self.epochs == "auto" and self.steps is None:
+        table, seed = self._training_table(X, sample_weight), checks.seed(self.random_state)
+        seen = self._first_seen(table)
+        feed, space = self._feed(table, seen, seed), self._new_space(table, seen)
+        start = self._start(table, space, seed)
+        steps = feed.steps(self.epochs, self.steps, self._STEPS_PER_UNIT * len(start))
+        network, center = self._network(start, space, seen, steps), self._center(space, seen)
+        training = feed.train(network, steps, self.verbose)
+        is_plain = center is None and not self.conscience and self.metric == "euclidean"
+        if is_plain and self.epochs == "auto" and self.steps is None:
             training = batch.polish(table, space, training)
-        self._publish(
-            table,
-            prototypes_=training.weights.astype(table.dtype),
-            history_=training.history,
-            offset_=space.offset,
-            scale_=space.scale,
-            center_=center,
-            memory_=online.finished(network) if whole else network.memory(),
+        memory = online.ended(network.memory())
+        self._publish_training(
+            table, space, start, training, seen.settled(), memory, center_=center
         )
         return self
 
-    def _steps(self, rows: int | None) -> int:
-        count = checks.integer("n_prototypes", self.n_prototypes, 1, MAX_UNITS)
-        return online.schedule_length(self.epochs, self.steps, rows, _STEPS_PER_PROTOTYPE * count)
+    def _is_dcl(self) -> bool:
+        return checks.choice("rule", self.rule, ("ucl", "dcl")) == "dcl"
 
-    def _center(self, table: Table, space: Space) -> tuple[Floats, float]:
+    def _first_seen(self, table: Table) -> Seen:
+        return Seen.of(table, with_moments=self._is_dcl() or self.scale is not None)
+
+    def _start(self, table: Table, space: Space, seed: int) -> Units:
+        count = checks.integer("n_prototypes", self.n_prototypes, 1, MAX_UNITS)
+        return prototypes(self.init, table, space, count, seed)
+
+    def _restart(self, table: Table, space: Space, seed: int) -> Floats:
+        """A copy of another prototype has never won, and never would."""
+        may_have_copies = isinstance(self.init, str) and not np.all(vars(self).get("wins_", 1))
+        return without_copies(self._units, table, space, seed) if may_have_copies else self._units
+
+    def _center(self, space: Space, seen: Seen) -> tuple[Units, float] | None:
+        if not self._is_dcl():
+            return None
         if space.metric != "euclidean":
             raise ValueError("rule='dcl' is defined for metric='euclidean' only")
-        columns = moments(table)
-        spread = space.distances(columns.deviation[None], np.zeros(1))[0] / np.sqrt(table.features)
-        return columns.mean, float(spread) or 1.0
+        if seen.columns is None:
+            if (center := getattr(self, "center_", None)) is None:
+                raise ValueError("a model that began with rule='ucl' cannot go on with 'dcl'")
+            return tuple(center)
+        _, mean, deviation, *_ = seen.moments
+        spread = space.distances(deviation[None], np.zeros(1))[0] / np.sqrt(len(mean))
+        return mean, float(spread) or 1.0
 
     def _network(
-        self, start: Floats, space: Space, center: Any, steps: int
+        self, start: Floats, space: Space, seen: Seen, steps: int
     ) -> "_core.learn.Network":
         full = checks.choice("inhibition", self.inhibition, ("winner", "full")) == "full"
+        center = self._center(space, seen)
         rule = _core.learn.Rule.ucl() if center is None else _core.learn.Rule.dcl(full, *center)
         rate, harmonic = online.falling_rate(self.schedule, self.learning_rate, 0.1)
         conscience = checks.number("conscience", self.conscience)

@@ -10,20 +10,19 @@ from sklearn.base import RegressorMixin
 
 from kohonen_rs import _core, checks
 from kohonen_rs.data import Table, as_whole
-from kohonen_rs.data.convert import Floats, as_floats
-from kohonen_rs.estimators.quantizer import UnitModel
+from kohonen_rs.data.convert import Floats
+from kohonen_rs.estimators.base import Estimator
 from kohonen_rs.estimators.supervised import require_targets
 from kohonen_rs.geometry import MAX_UNITS, Lattice, Space
+from kohonen_rs.models.unit_model import UnitModel
 from kohonen_rs.search import Codebook
-from kohonen_rs.training import online
-from kohonen_rs.training.progress import Record
 from kohonen_rs.training.schedule import Schedule
 from kohonen_rs.training.start import Sample, Units, given_units, prototypes
 
 _STEPS_PER_UNIT = 1000
 
 
-class CounterPropagation(RegressorMixin, UnitModel):  # type: ignore[misc]
+class CounterPropagation(RegressorMixin, UnitModel, Estimator):  # type: ignore[misc]
     """A regressor that answers with the output stored at the nearest unit.
 
     For a pair (x, y) with winner k: w_k ← w_k + α (x − w_k) and v_k ← v_k + β (y − v_k).
@@ -54,7 +53,6 @@ class CounterPropagation(RegressorMixin, UnitModel):  # type: ignore[misc]
     prototypes_: Floats
     outputs_: Floats
     mean_output_: Floats
-    history_: list[Record]
 
     def __init__(
         self,
@@ -98,11 +96,10 @@ class CounterPropagation(RegressorMixin, UnitModel):  # type: ignore[misc]
         outputs = as_whole(targets[:, None] if targets.ndim == 1 else targets, "y")
         if not np.isfinite(outputs).all():
             raise ValueError("y contains NaN or infinity; leave those rows out")
-        feed, space = self._feed(table, seed, outputs=outputs), self._new_space(table)
+        seen = self._first_seen(table)
+        feed, space = self._feed(table, seen, seed, outputs=outputs), self._new_space(table, seen)
         start, rule = self._kohonen_layer(table, space, seed)
-        steps = online.schedule_length(
-            self.epochs, self.steps, table.rows, _STEPS_PER_UNIT * len(start)
-        )
+        steps = feed.steps(self.epochs, self.steps, _STEPS_PER_UNIT * len(start))
         alpha, beta = (
             Schedule.checked(name, getattr(self, name), "exponential", high=1)
             for name in ("learning_rate", "output_rate")
@@ -110,23 +107,22 @@ class CounterPropagation(RegressorMixin, UnitModel):  # type: ignore[misc]
         network = _core.learn.Network(start, space, rule, alpha, steps, 0, False)
         network.add_grossberg_layer(_outputs_near(table, space, start, outputs, seed), beta)
         training = feed.train(network, steps, self.verbose)
-        learnt = network.grossberg_weights().reshape(len(start), -1)
+        learned = network.grossberg_weights().reshape(len(start), -1)
         if training.history and (idle := training.wins == 0).any():
             # A unit that has stopped winning would answer with a stale output.
-            learnt[idle] = _outputs_near(table, space, training.weights[idle], outputs, seed)
-        self._publish(
+            learned[idle] = _outputs_near(table, space, training.weights[idle], outputs, seed)
+        self._publish_units(
             table,
-            prototypes_=training.weights.astype(table.dtype),
-            outputs_=learnt.astype(outputs.dtype).reshape(-1, *targets.shape[1:]),
+            space,
+            training.weights,
+            training.history,
+            outputs_=learned.astype(outputs.dtype).reshape(-1, *targets.shape[1:]),
             mean_output_=np.average(outputs, 0, table.weights).reshape(targets.shape[1:]),
-            history_=training.history,
-            offset_=space.offset,
-            scale_=space.scale,
         )
         return self
 
     def predict(self, X: Any) -> Floats:
-        """The winner's output, shaped like `y`."""
+        """The winner's output, (rows,) or (rows, outputs) as `y` was."""
         table, book = self._search(X)
         look_up = partial(book.look_up, self.outputs_, self.mean_output_)
         outputs: Floats = table.map_rows(look_up, (self.outputs_.shape[1:], self.outputs_.dtype))
@@ -137,9 +133,9 @@ class CounterPropagation(RegressorMixin, UnitModel):  # type: ignore[misc]
         tags.target_tags.multi_output = True
         return tags
 
-    @property
-    def _units(self) -> Floats:
-        return as_floats(self.prototypes_, "prototypes_")
+    def _after_loading(self) -> None:
+        super()._after_loading()
+        self.predict(self._units[:1])
 
     def _kohonen_layer(
         self, table: Table, space: Space, seed: int
@@ -149,9 +145,8 @@ class CounterPropagation(RegressorMixin, UnitModel):  # type: ignore[misc]
             if self.sigma is not None:
                 raise ValueError("sigma needs a lattice: give n_units as a shape, such as (10, 10)")
             count = checks.integer("n_units", self.n_units, 1, MAX_UNITS)
-            return prototypes(
-                "k-means++" if auto else self.init, table, space, count, seed
-            ), _core.learn.Rule.ucl()
+            init = "k-means++" if auto else self.init
+            return prototypes(init, table, space, count, seed), _core.learn.Rule.ucl()
         lattice = Lattice.checked(self.n_units, "rectangular", 8, False)
         ends = (max(lattice.shape) / 4, 0.15) if self.sigma is None else self.sigma
         rule = _core.learn.Rule.som(
@@ -161,7 +156,7 @@ class CounterPropagation(RegressorMixin, UnitModel):  # type: ignore[misc]
             return Sample.draw(table, space, 1024, seed).sheet(lattice), rule
         if isinstance(self.init, str):
             return prototypes(self.init, table, space, lattice.units, seed), rule
-        return given_units(self.init, lattice.shape, table.features), rule
+        return given_units(self.init, lattice.shape, table), rule
 
 
 def _outputs_near(

@@ -10,10 +10,12 @@ from sklearn.base import ClassifierMixin
 
 from kohonen_rs import _core, checks
 from kohonen_rs.data import Table
-from kohonen_rs.data.convert import Floats, as_floats
-from kohonen_rs.estimators.quantizer import UnitModel
+from kohonen_rs.data.convert import Floats
+from kohonen_rs.data.table import in_parts
+from kohonen_rs.estimators.base import Estimator
 from kohonen_rs.estimators.supervised import commonest, encode_labels
 from kohonen_rs.geometry import MAX_UNITS, Space
+from kohonen_rs.models.unit_model import UnitModel
 from kohonen_rs.search import Codebook
 from kohonen_rs.training import online
 from kohonen_rs.training.progress import Record
@@ -37,7 +39,7 @@ _STAGES = {
 _FINE_TUNERS = "scl2", "lvq3"
 
 
-class LVQ(ClassifierMixin, UnitModel):  # type: ignore[misc]
+class LVQ(ClassifierMixin, UnitModel, Estimator):  # type: ignore[misc]
     """A classifier that answers with the class of the nearest prototype.
 
     Parameters
@@ -70,7 +72,6 @@ class LVQ(ClassifierMixin, UnitModel):  # type: ignore[misc]
     """Each prototype's position in `classes_`."""
     classes_: NDArray[Any]
     commonest_: int
-    history_: list[Record]
 
     def __init__(
         self,
@@ -112,7 +113,8 @@ class LVQ(ClassifierMixin, UnitModel):  # type: ignore[misc]
         table, seed = self._training_table(X, sample_weight), checks.seed(self.random_state)
         stage = _STAGES[checks.choice("rule", self.rule, _STAGES)]
         classes, codes = encode_labels(y, table)
-        feed, space = self._feed(table, seed, classes=codes), self._new_space(table)
+        seen = self._first_seen(table)
+        feed, space = self._feed(table, seen, seed, classes=codes), self._new_space(table, seen)
         weights, owners = self._start(table, space, codes, len(classes), seed)
 
         stages = [
@@ -122,24 +124,21 @@ class LVQ(ClassifierMixin, UnitModel):  # type: ignore[misc]
             stages.insert(0, (_SCL1, "linear", None))
         history: list[Record] = []
         for stage, schedule, first_rate in stages:
-            steps = online.schedule_length(
-                self.epochs, self.steps, table.rows, stage.steps_per_prototype * len(owners)
-            )
+            steps = feed.steps(self.epochs, self.steps, stage.steps_per_prototype * len(owners))
             rate, harmonic = online.falling_rate(schedule, first_rate, stage.rate, stage.rate)
             network = _core.learn.Network(
                 weights, space, self._rule(stage, owners), rate, steps, 0, harmonic
             )
             weights, _, records = feed.train(network, steps, self.verbose)
             history += [record | {"epoch": len(history) + i} for i, record in enumerate(records)]
-        self._publish(
+        self._publish_units(
             table,
-            prototypes_=weights.astype(table.dtype),
+            space,
+            weights,
+            history,
             prototype_classes_=owners,
             classes_=classes,
             commonest_=commonest(codes, table),
-            history_=history,
-            offset_=space.offset,
-            scale_=space.scale,
         )
         return self
 
@@ -162,9 +161,8 @@ class LVQ(ClassifierMixin, UnitModel):  # type: ignore[misc]
         )
         books = [Codebook(weights, book.space, book.n_jobs) for weights in owned]
         shape = () if len(books) == 2 else (len(books),)
-        margins: Floats = table.map_rows(
-            partial(_margins, books, self.commonest_), (shape, table.dtype)
-        )
+        compute = partial(in_parts, partial(_margins, books, self.commonest_), len(books))
+        margins: Floats = table.map_rows(compute, (shape, table.dtype))
         return margins
 
     @property
@@ -172,9 +170,9 @@ class LVQ(ClassifierMixin, UnitModel):  # type: ignore[misc]
         self._require_fit()
         return self.classes_[self.prototype_classes_]
 
-    @property
-    def _units(self) -> Floats:
-        return as_floats(self.prototypes_, "prototypes_")
+    def _after_loading(self) -> None:
+        super()._after_loading()
+        self.predict(self._units[:1])
 
     def _start(
         self, table: Table, space: Space, codes: NDArray[np.uint32], classes: int, seed: int
@@ -182,7 +180,7 @@ class LVQ(ClassifierMixin, UnitModel):  # type: ignore[misc]
         each = checks.integer("prototypes_per_class", self.prototypes_per_class, 1, MAX_UNITS)
         if isinstance(self.init, str):
             return class_prototypes(self.init, table, space, codes, each, seed)
-        weights = given_units(self.init, (classes, each), table.features)
+        weights = given_units(self.init, (classes, each), table)
         return weights, np.arange(classes, dtype=np.uint32).repeat(each)
 
     def _rule(self, stage: _Stage, owners: NDArray[np.uint32]) -> "_core.learn.Rule":
@@ -195,16 +193,17 @@ class LVQ(ClassifierMixin, UnitModel):  # type: ignore[misc]
 
 
 def _margins(books: Sequence[Codebook], commonest: int, block: Floats) -> Floats:
-    own = np.full((len(block), len(books) + 1), np.inf)
+    """A class without prototypes is infinitely far. A row with no value lies on the commonest."""
+    own = np.full((len(books), len(block)), np.inf)
+    first, second = np.full((2, len(block)), np.inf)
     for code, book in enumerate(books):
         if len(book.weights):
-            own[:, code] = book.distances(block)
-    blank = np.isnan(own).any(axis=1)
-    own[blank] = np.where(np.arange(len(books) + 1) == commonest, 0, np.inf)
-    first, second = np.partition(own, 1, axis=1)[:, :2].T[:, :, None]
-    own = own[:, :-1]
-    other = np.where(own == first, second, first)
+            own[code] = book.distances(block)
+        own[code, np.isnan(own[code])] = 0 if code == commonest else np.inf
+        np.minimum(second, np.maximum(first, own[code]), out=second)
+        np.minimum(first, own[code], out=first)
+    # Every class but the nearest has that one as its rival; the nearest has the runner-up.
     with np.errstate(invalid="ignore"):
-        ratio = np.nan_to_num(np.minimum(own, other) / np.maximum(own, other), nan=1)
-    margins: Floats = np.where(own <= other, 1, -1) * (1 - ratio) / (1 + ratio)
-    return margins[:, 1] if len(books) == 2 else margins
+        ratio, lead = np.fmin(first / own, 1), np.fmin(first / second, 1)
+    margins: Floats = np.where(own == first, (1 - lead) / (1 + lead), (ratio - 1) / (ratio + 1))
+    return margins[1] if len(books) == 2 else margins.T

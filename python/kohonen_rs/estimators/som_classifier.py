@@ -1,5 +1,6 @@
 """A classifier on top of a self-organising map."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
@@ -7,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse, special
 from sklearn.base import ClassifierMixin
-from sklearn.linear_model import LogisticRegression
 
 from kohonen_rs import checks
 from kohonen_rs.data import Table, as_table
 from kohonen_rs.data.convert import Floats
-from kohonen_rs.estimators.base import Estimator
-from kohonen_rs.estimators.som import SOM, fitted_copy
+from kohonen_rs.data.table import in_parts
+from kohonen_rs.estimators.on_map import OnMap
+from kohonen_rs.estimators.som import SOM
 from kohonen_rs.estimators.supervised import encode_labels
 from kohonen_rs.search import Codebook
 
@@ -21,7 +22,7 @@ _RESPONDERS = 8
 _PERCEPTRON_ROWS = 200_000
 
 
-class SOMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+class SOMClassifier(ClassifierMixin, OnMap):  # type: ignore[misc]
     """A map trained without labels, and a read-out trained with them.
 
     Parameters
@@ -40,7 +41,6 @@ class SOMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     prior_ : (classes,), the class shares of all rows: the answer for a row with no value
     """
 
-    som_: SOM
     classes_: NDArray[Any]
     readout_: NDArray[np.float64]
     prior_: NDArray[np.float64]
@@ -58,7 +58,7 @@ class SOMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         perceptron = checks.choice("readout", self.readout, ("vote", "perceptron")) == "perceptron"
         table = as_table(X).weighted(sample_weight)
         classes, codes = encode_labels(y, table)
-        som = fitted_copy(self.som, self.random_state, X, sample_weight)
+        som = self._train_map(X, sample_weight)
         prior = np.bincount(codes, table.weights, len(classes))
         train = _train_perceptron if perceptron else _count_votes
         self._publish(
@@ -73,23 +73,26 @@ class SOMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Each class's probability, (rows, classes)."""
-        table, shares = self._probabilities(X)
+        table, book = self._search(X)
+        shares: Any = partial(book.look_up, self.readout_, self.prior_)
+        if self.is_perceptron_:
+            shares = self._in_parts(partial(_perceive, book, self.readout_, self.prior_))
         found: NDArray[np.float64] = table.map_rows(shares, ((len(self.classes_),), np.float64))
         return found
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The most probable class, (rows,)."""
-        table, shares = self._probabilities(X)
-        labels: NDArray[Any] = table.map_rows(
-            partial(_likeliest, shares, self.classes_), ((), self.classes_.dtype)
-        )
+        table, book = self._search(X)
+        classes, readout, prior = self.classes_, self.readout_, self.prior_
+        if self.is_perceptron_:
+            answer = self._in_parts(partial(_likeliest, book, readout, prior, classes))
+        else:
+            answer = partial(_elected, book, readout, prior, classes)
+        labels: NDArray[Any] = table.map_rows(answer, ((), classes.dtype))
         return labels
 
-    def _probabilities(self, X: Any) -> tuple[Table, Any]:
-        self._require_fit()
-        table, book = self.som_._search(X)
-        read_out = partial(_perceive, book) if self.is_perceptron_ else book.look_up
-        return table, partial(read_out, self.readout_, self.prior_)
+    def _in_parts(self, compute: Callable[[Floats], Any]) -> Callable[[Floats], Any]:
+        return partial(in_parts, compute, len(self.classes_) + _RESPONDERS)
 
 
 def _count_votes(
@@ -97,11 +100,11 @@ def _count_votes(
 ) -> Floats:
     cells = (np.asarray(table.map_rows(book.winners, ((), np.intp))) + 1) * classes + codes
     votes = np.bincount(cells, weights, (len(book.weights) + 1) * classes).reshape(-1, classes)[1:]
-    labelled = np.flatnonzero(votes.any(axis=1))
-    nearest = labelled[
-        Codebook(book.weights[labelled], book.space, book.n_jobs).winners(book.weights)
+    labeled = np.flatnonzero(votes.any(axis=1))
+    nearest = labeled[
+        Codebook(book.weights[labeled], book.space, book.n_jobs).winners(book.weights)
     ]
-    nearest[labelled] = labelled
+    nearest[labeled] = labeled
     shares: Floats = votes[nearest] / votes[nearest].sum(axis=1, keepdims=True)
     return shares
 
@@ -122,6 +125,8 @@ def _train_perceptron(
     table: Table, book: Codebook, codes: NDArray[np.uint32], classes: int, weights: Any
 ) -> Floats:
     """(units, classes) weights. Responses sum to 1, so the bias is added into them."""
+    from sklearn.linear_model import LogisticRegression
+
     rows, weights = table.weighted(weights).sample(_PERCEPTRON_ROWS, 0)
     layer, seen = np.full((len(book.weights), classes), -1e3), np.unique(codes[rows])
     layer[:, seen] = 0
@@ -142,7 +147,16 @@ def _perceive(book: Codebook, layer: Floats, prior: Floats, block: Floats) -> Fl
     return shares
 
 
-def _likeliest(shares: Any, classes: NDArray[Any], block: Floats) -> NDArray[Any]:
-    """In parts, so that the probabilities of many classes stay small."""
-    parts = np.array_split(block, 1 + len(block) * len(classes) // 2**20)
-    return np.concatenate([classes[shares(part).argmax(axis=1)] for part in parts if len(part)])
+def _likeliest(
+    book: Codebook, layer: Floats, prior: Floats, classes: NDArray[Any], block: Floats
+) -> Any:
+    return classes[_perceive(book, layer, prior, block).argmax(axis=1)]
+
+
+def _elected(
+    book: Codebook, shares: Floats, prior: Floats, classes: NDArray[Any], block: Floats
+) -> Any:
+    """The votes are counted for each row or for each unit, whichever are fewer."""
+    if len(block) < len(shares):
+        return classes[book.look_up(shares, prior, block).argmax(axis=1)]
+    return classes[book.look_up(shares.argmax(axis=1), prior.argmax(), block)]

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 
+from kohonen_rs.analysis.clusters import cluster_count
 from kohonen_rs.data import as_table
 from kohonen_rs.data.table import Indices
-from kohonen_rs.estimators.base import Estimator
-from kohonen_rs.estimators.map_analysis import check_n_clusters
-from kohonen_rs.estimators.som import SOM, fitted_copy
+from kohonen_rs.estimators.on_map import OnMap
+from kohonen_rs.estimators.som import SOM
 
 
-class SOMClustering(ClusterMixin, Estimator):  # type: ignore[misc]
+class SOMClustering(ClusterMixin, OnMap):  # type: ignore[misc]
     """A map whose units are grouped by Ward's method, each weighted by its hits.
 
     Parameters
@@ -31,7 +31,6 @@ class SOMClustering(ClusterMixin, Estimator):  # type: ignore[misc]
     labels_ : (rows,), each training row's cluster; −1 for a row with no value
     """
 
-    som_: SOM
     clusters_: Indices
     n_clusters_: int
     labels_: Indices
@@ -45,9 +44,9 @@ class SOMClustering(ClusterMixin, Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Train the map on `X`, (rows, features), and group its units. `y` is ignored."""
-        check_n_clusters(self.n_clusters)
+        cluster_count(self.n_clusters)
         table = as_table(X).weighted(sample_weight)
-        som = fitted_copy(self.som, self.random_state, X, sample_weight)
+        som = self._train_map(X, sample_weight)
         units = np.asarray(som.predict(X))
         hits = np.bincount(units + 1, table.weights, som.wins_.size + 1)[1:]
         clusters = som.cluster(self.n_clusters, hits=hits.reshape(som.wins_.shape))
@@ -62,8 +61,7 @@ class SOMClustering(ClusterMixin, Estimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Indices:
         """Each row's cluster, (rows,); −1 for a row with no value."""
-        self._require_fit()
-        table, book = self.som_._search(X)
+        table, book = self._search(X)
         look_up = partial(book.look_up, self.clusters_.ravel(), -1)
         labels: Indices = table.map_rows(look_up, ((), np.intp))
         return labels

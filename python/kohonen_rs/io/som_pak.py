@@ -7,34 +7,34 @@
 A map's units come row by row, and odd rows of a hexagonal map lie half a unit to the right.
 """
 
-import math
 import re
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from kohonen_rs.data import as_table
+from kohonen_rs.data import Table
 from kohonen_rs.io.atomic import PathLike, atomic_path
-from kohonen_rs.io.text import text_lines
+from kohonen_rs.io.text import text_lines, write_lines
 
-_TOPOLOGIES = {"hexa": "hexagonal", "rect": "rectangular"}
+_BATCH_VALUES = 1 << 18
 _HEADER = re.compile(
     r"([1-9][0-9]{0,8})(?: lvq| data| (hexa|rect) ([0-9]{1,9}) ([0-9]{1,9}) (bubble|gaussian))?"
 )
-_QUALIFIERS = "weight=", "fixed="
+_QUALIFIER = "(?:^| )(?:weight|fixed)=[^ ]*"
 
 
 class SomPakFile:
-    """A file's header, and its vectors one by one."""
+    """A file's header, and its vectors in batches."""
 
     def __init__(self, path: PathLike, encoding: str | None = None) -> None:
         self.path, self._encoding = path, encoding
-        head = list(islice(self._lines(), 2))
-        header = _HEADER.fullmatch(" ".join(head[0][1]).lower()) if head else None
+        head = list(islice(_content(path, encoding), 2))
+        header = _HEADER.fullmatch(_spaced(head[0][1])) if head else None
         if header is None:
             raise ValueError(
                 f"{path} is not a SOM_PAK file: its first line must be the number of components, "
@@ -44,123 +44,93 @@ class SomPakFile:
             raise ValueError(f"{path} has no vectors")
         self.dimension, self.topology, self.neighborhood = int(header[1]), header[2], header[5]
         self.shape = (int(header[4]), int(header[3])) if self.topology else None
-        next(self.entries())  # so that no false dimension is ever allocated
+        self._parse(head[1:])  # so that no false dimension is ever allocated
         above = map(str.split, islice(text_lines(path, encoding), head[1][0]))
         named = [words[1:] for words in above if words[:1] == ["#n"]]
         self.names = next((names for names in named if len(names) == self.dimension), None)
 
-    def entries(self) -> Iterator[tuple[int, list[float], str]]:
-        """Each vector with its line number, and its labels joined by spaces."""
-        for line, words in islice(self._lines(), 1, None):
-            components = words[: self.dimension]
-            try:
-                vector = [math.nan if word in ("x", "X") else float(word) for word in components]
-            except ValueError as error:
-                raise ValueError(f"{self.path}, line {line}: {error}") from None
-            if len(vector) < self.dimension:
-                raise ValueError(
-                    f"{self.path}, line {line}: {len(vector)} components, not {self.dimension}"
-                )
-            yield line, vector, self._label(words)
+    def batches(self) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float64], pa.Array]]:
+        """Line numbers, (rows, components) vectors, and each one's labels joined by spaces."""
+        lines = islice(_content(self.path, self._encoding), 1, None)
+        while part := list(islice(lines, 1 + _BATCH_VALUES // self.dimension)):
+            yield self._parse(part)
 
     def has_labels(self) -> bool:
-        return any(self._label(words) for _, words in islice(self._lines(), 1, None))
+        lines = islice(_content(self.path, self._encoding), 1, None)
+        rests = (" ".join(text.split()[self.dimension :]) for _, text in lines)
+        return any(rest and re.sub(_QUALIFIER, "", rest) for rest in rests)
 
-    def _label(self, words: list[str]) -> str:
-        return " ".join(
-            word for word in words[self.dimension :] if not word.startswith(_QUALIFIERS)
-        )
+    def _parse(
+        self, lines: list[tuple[int, str]]
+    ) -> tuple[NDArray[np.intp], NDArray[np.float64], pa.Array]:
+        numbers, texts = zip(*lines, strict=True)
+        words = pc.utf8_split_whitespace(pa.array(texts, pa.string()))
+        counts = pc.list_value_length(words).to_numpy()
+        if (short := counts < self.dimension).any():
+            at = short.argmax()
+            raise self._error(numbers[at], f"{counts[at]} components, not {self.dimension}")
+        cells = pc.list_slice(words, 0, self.dimension).flatten()
+        cells = pc.if_else(pc.is_in(cells, pa.array(["x", "X"])), None, cells)
+        try:
+            values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        except pa.ArrowInvalid as error:
+            if len(lines) == 1:
+                raise self._error(numbers[0], str(error)) from None
+            self._parse(lines[: len(lines) // 2])  # Halving finds the line.
+            self._parse(lines[len(lines) // 2 :])
+            raise
+        rests = pc.binary_join(pc.list_slice(words, self.dimension), " ")
+        labels = pc.utf8_ltrim(pc.replace_substring_regex(rests, _QUALIFIER, ""), " ")
+        return np.array(numbers), values.reshape(len(lines), -1), labels
 
-    def _lines(self) -> Iterator[tuple[int, list[str]]]:
-        for line, text in enumerate(text_lines(self.path, self._encoding), 1):
-            if (words := text.split()) and not words[0].startswith("#"):
-                yield line, words
+    def _error(self, line: int, problem: str) -> ValueError:
+        return ValueError(f"{self.path}, line {line}: {problem}")
 
 
 def is_som_pak(path: PathLike, encoding: str | None) -> bool:
     """Whether the file starts with SOM_PAK's header. Other programs use `.dat` too."""
-    lines = (" ".join(line.split()).lower() for line in text_lines(path, encoding))
-    return bool(_HEADER.fullmatch(next((line for line in lines if line[:1] not in "#"), "")))
+    return any(_HEADER.fullmatch(_spaced(text)) for _, text in islice(_content(path, encoding), 1))
 
 
-def read_som_pak(path: PathLike, *, encoding: str | None = None) -> Any:
-    """Read a map (`.cod`) as a fitted `SOM`, or data (`.dat`) as `(X, labels)`.
-
-    `X` is (rows, components), with NaN for a missing value. `labels` is (rows,): each row's labels
-    joined by spaces, or "". A map has them as `unit_labels_`, in its shape. An LVQ_PAK codebook has
-    no lattice, so it is read as data. The qualifiers `weight=` and `fixed=` are skipped.
-    """
-    file = SomPakFile(path, encoding)
-    _, vectors, texts = zip(*file.entries(), strict=True)
-    X, labels = np.array(vectors), np.array(texts, object)
-    if file.shape is None or Path(path).suffix.lower() == ".dat":
-        return X, labels
-    if len(X) != math.prod(file.shape):
-        raise ValueError(f"{path} has {len(X)} units, but its header says {math.prod(file.shape)}")
-    if not np.isfinite(X).all():
-        raise ValueError(f"{path} has a unit with a missing or infinite weight")
-    from kohonen_rs.estimators.som import SOM
-
-    som = SOM.from_weights(
-        X.reshape(*file.shape, -1),
-        topology=_TOPOLOGIES[file.topology],
-        neighborhood=file.neighborhood,
-    )
-    som.unit_labels_ = labels.reshape(file.shape)
-    if file.names is not None:
-        som.feature_names_in_ = np.array(file.names, object)
-    return som
-
-
-def write_som_pak(path: PathLike, source: Any, labels: ArrayLike | None = None) -> None:
-    """Write a fitted `SOM` as a codebook, or rows of data, (rows, components), as a data file.
-
-    `labels` has one entry for each unit or row; None, NaN and "" mean none, and spaces part several
-    labels. A map that the format cannot describe, such as a scaled one, is refused.
-    """
-    if hasattr(type(source), "lattice_"):
-        header, table = _map_header(source), as_table(source.to_frame())
-        labels = vars(source).get("unit_labels_") if labels is None else labels
-        shapes = [(table.rows,), source.lattice_.shape]
-    else:
-        table = as_table(source, "source")
-        header, shapes = str(table.features), [(table.rows,)]
-    texts = np.full(table.rows, "") if labels is None else np.array(labels, object)
-    if texts.shape not in shapes:
-        raise ValueError(f"labels must have shape {shapes[-1]}; got {texts.shape}")
-    with atomic_path(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
-        print(header, file=file)
-        if table.names and all(name.strip() for name in table.names):
-            print("#n", *("_".join(name.split()) for name in table.names), file=file)
-        for span in table.spans(max(1, table.copied_rows // 16)):
-            block = table.take(span)
+def write_vectors(path: PathLike, header: str, table: Table, labels: NDArray[Any] | None) -> None:
+    """Write a file, atomically. `labels` is (rows,), of any objects."""
+    names = table.columns.labels if table.columns and table.columns.named else []
+    if names and all(name.strip() for name in names):
+        header += "\n#n " + " ".join("_".join(name.split()) for name in names)
+    texts = None if labels is None else _label_texts(labels)
+    with atomic_path(path) as draft, draft.open("wb") as file:
+        file.write(f"{header}\n".encode())
+        for span in table.spans(1 + _BATCH_VALUES // table.features):
+            block = table.take(span).astype(np.float64)
             if np.isinf(block).any():
                 raise ValueError("source contains infinity")
-            for vector, label in zip(block.tolist(), texts.ravel()[span], strict=True):
-                numbers = " ".join(map(repr, vector)).replace("nan", "x")
-                print(numbers, *_label_words(label), file=file)
+            cells = pa.array(block.ravel(), from_pandas=True).cast(pa.string()).fill_null("x")
+            starts = np.arange(0, block.size + 1, table.features, dtype=np.int32)
+            lines = pc.binary_join(pa.ListArray.from_arrays(starts, cells), " ")
+            if texts is not None:
+                lines = pc.binary_join_element_wise(lines, texts[span], " ", null_handling="skip")
+            write_lines(file, lines)
 
 
-def _map_header(som: Any) -> str:
-    lattice, space = som.lattice_, som.space_
-    lacking = {
-        "more than two axes": len(lattice.shape) > 2,
-        "wrapped edges": any(lattice.periodic),
-        f"the {space.metric} metric": space.metric != "euclidean",
-        "feature weights": space.feature_weights is not None,
-        "scaling (scale the data yourself, and train without it)": space.scale is not None,
-    }
-    if needs := [what for what, needed in lacking.items() if needed]:
-        raise ValueError(f"a SOM_PAK file cannot describe a map with {' or '.join(needs)}")
-    rows, cols = (1, *lattice.shape)[-2:]
-    neighborhood = "bubble" if som.neighborhood == "bubble" else "gaussian"
-    return f"{som.n_features_in_} {lattice.topology[:4]} {cols} {rows} {neighborhood}"
-
-
-def _label_words(label: Any) -> list[str]:
+def _label_texts(labels: NDArray[Any]) -> pa.Array:
+    """Each label's words, or null. A whole number has no ".0", even if NaN made it a float."""
     import pandas as pd
 
-    words = [] if pd.isna(label) is True else str(label).split()
-    if any(word.startswith(_QUALIFIERS) for word in words):
-        raise ValueError(f"SOM_PAK would take the label {label!r} for a qualifier")
-    return words
+    codes, distinct = pd.factorize(labels)
+    plain = (int(x) if isinstance(x, float) and x.is_integer() else x for x in distinct)
+    texts = [" ".join(str(label).split()) for label in plain]
+    if clash := next((text for text in texts if re.search(_QUALIFIER, text)), None):
+        raise ValueError(f"SOM_PAK would take the label {clash!r} for a qualifier")
+    words = pa.array([text or None for text in texts], pa.string())
+    return words.take(pa.array(codes, mask=codes < 0))
+
+
+def _content(path: PathLike, encoding: str | None) -> Iterator[tuple[int, str]]:
+    """The lines that are neither blank nor comments, trimmed, with their numbers."""
+    for number, line in enumerate(text_lines(path, encoding), 1):
+        if (text := line.strip()) and text[0] != "#":
+            yield number, text
+
+
+def _spaced(text: str) -> str:
+    return " ".join(text.split()).lower()

@@ -1,6 +1,11 @@
-"""Reading text files."""
+"""Reading and writing the lines of text files."""
 
 from collections.abc import Iterator
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from kohonen_rs.io.atomic import PathLike
 
@@ -17,3 +22,10 @@ def text_lines(path: PathLike, encoding: str | None) -> Iterator[str]:
         ) from None
     except LookupError:
         raise ValueError(f"--encoding {encoding} is not a known text encoding") from None
+
+
+def write_lines(file: IO[bytes], lines: pa.Array) -> None:
+    """Write strings as UTF-8, each with a line feed."""
+    whole = pa.ListArray.from_arrays(np.array([0, len(lines)], np.int32), lines)
+    file.write(pc.binary_join(whole, "\n")[0].as_buffer())
+    file.write(b"\n")

@@ -5,7 +5,7 @@ by 0.5 and y = row · √0.75.
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from matplotlib import colormaps
@@ -17,9 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from kohonen_rs import checks
 from kohonen_rs.geometry import Lattice
-
-if TYPE_CHECKING:
-    from kohonen_rs.estimators.som import SOM
+from kohonen_rs.models.map import Map
 
 Points = NDArray[np.float64]
 
@@ -48,7 +46,7 @@ class Cells:
         """1 for neighbors that share a side, √2 across a corner, and more if they wrap."""
 
     @classmethod
-    def of(cls, som: "SOM") -> Self:
+    def of(cls, som: Map) -> Self:
         return cls(lattice_of(som))
 
     def flat(self, name: str, values: ArrayLike) -> NDArray[Any]:
@@ -89,8 +87,8 @@ class Cells:
         return float(min(box.width / self.cols, box.height / self.rows) * 72 / ax.figure.dpi)
 
 
-def lattice_of(som: "SOM") -> Lattice:
-    if not hasattr(type(som), "lattice_"):
+def lattice_of(som: Map) -> Lattice:
+    if not isinstance(som, Map):
         hint = "; pass its som_" if hasattr(som, "som_") else ""
         raise TypeError(f"som must be a fitted SOM; got {type(som).__name__}{hint}")
     return som.lattice_
@@ -148,12 +146,12 @@ def literal(value: Any) -> str:
     return (text if len(text) <= _MAX_TEXT else f"{text[: _MAX_TEXT - 1]}…").replace("$", r"\$")
 
 
-def feature_names(som: "SOM") -> list[str]:
+def feature_names(som: Map) -> list[str]:
     numbered = (f"feature {index}" for index in range(som.n_features_in_))
     return list(vars(som).get("feature_names_in_", numbered))
 
 
-def feature_indices(som: "SOM", features: Sequence[int | str] | int | str) -> list[int]:
+def feature_indices(som: Map, features: Sequence[int | str] | int | str) -> list[int]:
     names = feature_names(som)
     return [
         names.index(checks.choice("features", feature, names))

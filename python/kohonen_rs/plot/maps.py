@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -11,6 +11,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import Colormap, ListedColormap, to_rgba
 from numpy.typing import ArrayLike, NDArray
 
+from kohonen_rs.models.map import Map
 from kohonen_rs.plot.cells import (
     EMPTY,
     Cells,
@@ -24,9 +25,6 @@ from kohonen_rs.plot.cells import (
     palette,
 )
 
-if TYPE_CHECKING:
-    from kohonen_rs.estimators.som import SOM
-
 MAX_CLASSES = 40
 MAX_PLANES = 100
 _MAX_PIES = 900
@@ -37,7 +35,7 @@ _RELIEF = ListedColormap(colormaps["bone_r"](np.linspace(0.08, 1, 256)))
 
 
 def heatmap(
-    som: "SOM",
+    som: Map,
     values: ArrayLike,
     *,
     ax: Axes | None = None,
@@ -58,7 +56,7 @@ def heatmap(
 
 
 def umatrix(
-    som: "SOM",
+    som: Map,
     *,
     expanded: bool = False,
     ax: Axes | None = None,
@@ -80,7 +78,7 @@ def umatrix(
 
 
 def hits(
-    som: "SOM", X: Any, *, ax: Axes | None = None, cmap: str | Colormap = "YlGnBu", **style: Any
+    som: Map, X: Any, *, ax: Axes | None = None, cmap: str | Colormap = "YlGnBu", **style: Any
 ) -> Axes:
     """How many rows of `X` each unit wins. Empty units are gray."""
     cells, counts = Cells.of(som), som.hits(X).ravel()
@@ -91,7 +89,7 @@ def hits(
 
 
 def component_planes(
-    som: "SOM",
+    som: Map,
     features: Sequence[int | str] | int | str | None = None,
     *,
     axes: Any = None,
@@ -115,13 +113,13 @@ def component_planes(
     return panels
 
 
-def labels(som: "SOM", X: Any, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
+def labels(som: Map, X: Any, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
     """Each unit's most frequent label, as a color and, where it fits, as text."""
     cells = Cells.of(som)
     return _categories(cells, som.summarize(X, y, "mode").ravel(), axes_or_new(ax))
 
 
-def class_shares(som: "SOM", X: Any, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
+def class_shares(som: Map, X: Any, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
     """A pie of the labels in each unit. Above 900 units, cells are split into bands instead."""
     cells = Cells.of(som)
     if (count := len(set(map(str, np.ravel(y))))) > MAX_CLASSES:
@@ -140,7 +138,7 @@ def class_shares(som: "SOM", X: Any, y: ArrayLike, *, ax: Axes | None = None) ->
     return ax
 
 
-def clusters(som: "SOM", clusters: ArrayLike, *, ax: Axes | None = None) -> Axes:
+def clusters(som: Map, clusters: ArrayLike, *, ax: Axes | None = None) -> Axes:
     """Color the units by cluster, such as `som.cluster(3)`, with borders and numbers."""
     cells, ax = Cells.of(som), axes_or_new(ax)
     names, codes = np.unique(cells.flat("clusters", clusters), return_inverse=True)
@@ -154,9 +152,7 @@ def clusters(som: "SOM", clusters: ArrayLike, *, ax: Axes | None = None) -> Axes
     return ax
 
 
-def cluster_borders(
-    som: "SOM", clusters: ArrayLike, *, ax: Axes | None = None, **style: Any
-) -> Axes:
+def cluster_borders(som: Map, clusters: ArrayLike, *, ax: Axes | None = None, **style: Any) -> Axes:
     """Lines between units of different clusters. Pass the axes of another plot to add them."""
     cells, ax = Cells.of(som), axes_or_new(ax)
     first, second = cells.flat("clusters", clusters)[cells.pairs.T]
@@ -186,7 +182,7 @@ def _paint(
     return ax
 
 
-def _between(som: "SOM", cells: Cells) -> tuple[Points, Points]:
+def _between(som: Map, cells: Cells) -> tuple[Points, Points]:
     """The points halfway between neighbors, and their distance. Crossing diagonals share one."""
     pairs, units = cells.pairs[cells.lengths < 1.5], som.weights_.reshape(len(cells.centers), -1)
     if not cells.hexagonal:  # The corners need both diagonals, whatever the connectivity.

@@ -1,7 +1,7 @@
 """Plots of the units' weights, and of how they were learned."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from kohonen_rs import checks
 from kohonen_rs.data.convert import Floats
+from kohonen_rs.models.map import Map
 from kohonen_rs.plot.cells import (
     Cells,
     add_colorbar,
@@ -20,14 +21,11 @@ from kohonen_rs.plot.cells import (
     literal,
 )
 
-if TYPE_CHECKING:
-    from kohonen_rs.estimators.som import SOM
-
 _MAX_DOTS = 20_000
 
 
 def prototype_images(
-    som: "SOM",
+    som: Map,
     image_shape: Sequence[int],
     *,
     ax: Axes | None = None,
@@ -64,7 +62,7 @@ def prototype_images(
     return ax
 
 
-def prototype_curves(som: "SOM", *, ax: Axes | None = None, **style: Any) -> Axes:
+def prototype_curves(som: Map, *, ax: Axes | None = None, **style: Any) -> Axes:
     """Each unit's weights as a curve in its cell, all on one scale, after the map's scaling."""
     cells, ax = Cells.of(som), axes_or_new(ax)
     units = som.weights_.reshape(len(cells.centers), -1).astype(float)
@@ -82,7 +80,7 @@ def prototype_curves(som: "SOM", *, ax: Axes | None = None, **style: Any) -> Axe
 
 
 def lattice(
-    som: "SOM",
+    som: Map,
     X: Any = None,
     *,
     features: Sequence[int | str] = (0, 1),

@@ -2,11 +2,10 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import ConvergenceWarning
 
 from kohonen_rs.geometry import Space
 from kohonen_rs.training.progress import Record
@@ -30,10 +29,6 @@ class Training(NamedTuple):
     wins: NDArray[np.float64]
     history: list[Record]
 
-    @classmethod
-    def of(cls, only: Outcome) -> Self:
-        return cls(only.weights, only.wins, [only.record])
-
 
 class Tolerance(NamedTuple):
     """How far a unit may move in an epoch and still count as settled."""
@@ -53,6 +48,8 @@ def complete(
     before, weights, wins, history = start, start, np.zeros(len(start)), list[Record]()
     while len(history) < count or (tol and not (history and tol.allows(before, weights))):
         if len(history) == count + MAX_EXTRA_EPOCHS:
+            from sklearn.exceptions import ConvergenceWarning
+
             message = f"units still moved by more than tol after {MAX_EXTRA_EPOCHS} extra epochs"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
             break

@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 from kohonen_rs import _core, checks
 from kohonen_rs.data import Table
 from kohonen_rs.data.convert import Floats
+from kohonen_rs.data.table import Indices, Weights
 from kohonen_rs.training.epochs import Outcome, Tolerance, Training, complete
 from kohonen_rs.training.progress import Advance, progress_bar, record
 from kohonen_rs.training.schedule import Schedule, derived_seed
 from kohonen_rs.training.statistics import NO_VALUES
 
-FINISHED = 2**60
-"""A step past the end of any schedule."""
-
+_PAST_ANY_SCHEDULE = 2**60
 _MAX_AUTO_EPOCHS = 500
 _MAX_AUTO_STEPS = 2_000_000
 
@@ -30,11 +29,29 @@ class Feed:
     table: Table
     seed: int | None
     """None keeps the table's order."""
+    mean_weight: float
+    """A row of this weight takes one plain step."""
     classes: NDArray[np.uint32] | None = None
     outputs: Floats | None = None
 
     def __post_init__(self) -> None:
         self.table.require_sequence()
+
+    def steps(self, epochs: Any, steps: Any, wanted: int) -> int:
+        """The length of a fit's schedule. `wanted` is what the rule needs."""
+        passes, rows = checks.integer_or_auto("epochs", epochs, 0), self.table.rows
+        if steps is not None:
+            return checks.integer("steps", steps, 1)
+        if passes is not None:
+            return checks.integer("epochs times rows", passes * rows, 0)
+        # Shuffled rows stand for the whole table, but its first rows do not.
+        least = rows if self.seed is None else min(rows, _MAX_AUTO_STEPS)
+        return max(min(wanted, _MAX_AUTO_EPOCHS * rows, _MAX_AUTO_STEPS), least)
+
+    def _relative_weights(self, chosen: slice | Indices, rows: int) -> Weights:
+        if self.table.weights is not None:
+            return self.table.weights[chosen] / self.mean_weight
+        return None if self.mean_weight == 1 else np.full(rows, 1 / self.mean_weight)
 
     def _show(
         self, network: "_core.learn.Network", rows: int, epoch: int, advance: Advance
@@ -42,11 +59,9 @@ class Feed:
         """Show the network `rows` rows, at most all of them."""
         table, wins, distance_sum = self.table, np.zeros(1), 0.0
         seed = None if self.seed is None else derived_seed(self.seed, network.step)
-        usual = (
-            1.0 if table.weights is None else table.weights.sum() / np.count_nonzero(table.weights)
-        )
+        usual = self.mean_weight
         for chosen, block in table.sequence(seed, rows):
-            weights = None if table.weights is None else table.weights[chosen] / usual
+            weights = self._relative_weights(chosen, len(block))
             classes = None if self.classes is None else self.classes[chosen]
             outputs = None if self.outputs is None else self.outputs[chosen]
             won, distances = network.train(
@@ -90,9 +105,9 @@ class Feed:
         return self._show(network, self.table.rows, epoch, lambda _: None)
 
 
-def finished(network: "_core.learn.Network") -> Any:
-    """The network's memory, marked so that `partial_fit` stays at the end of the schedule."""
-    return FINISHED, *network.memory()[1:]
+def ended(memory: Any) -> Any:
+    """A network's memory, marked so that `partial_fit` stays at the end of the schedule."""
+    return _PAST_ANY_SCHEDULE, *memory[1:]
 
 
 def falling_rate(
@@ -106,16 +121,3 @@ def falling_rate(
     default = harmonic if own_rates else linear
     rate = default if first is None else checks.number("learning_rate", first, 0, 1)
     return Schedule("learning_rate", rate, rate / 1000, "linear"), own_rates
-
-
-def schedule_length(epochs: Any, steps: Any, rows: int | None, wanted: int) -> int:
-    """The number of steps. `wanted` is what the rule needs; `rows` is None for a stream."""
-    auto = isinstance(epochs, str) and checks.choice("epochs", epochs, ["auto"])
-    passes = 0 if auto else checks.integer("epochs", epochs, 0)
-    if steps is not None:
-        return checks.integer("steps", steps, 1)
-    if rows is None:
-        return wanted
-    if not auto:
-        return checks.integer("epochs times rows", passes * rows, 0)
-    return max(min(wanted, _MAX_AUTO_EPOCHS * rows, _MAX_AUTO_STEPS), min(rows, _MAX_AUTO_STEPS))

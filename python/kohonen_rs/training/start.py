@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from kohonen_rs import _core, checks
 from kohonen_rs.data import Table, as_whole
+from kohonen_rs.data.columns import require_same_columns
 from kohonen_rs.data.convert import Floats, to_array
 from kohonen_rs.data.table import Indices, Weights
 from kohonen_rs.geometry import Lattice, Space
@@ -120,9 +121,11 @@ def _waves(lattice: Lattice) -> list[Units]:
     return first + second
 
 
-def given_units(init: Any, shape: tuple[int, ...], features: int, name: str = "init") -> Units:
+def given_units(init: Any, shape: tuple[int, ...], table: Table, name: str = "init") -> Units:
     """The user's own start, as (units, features)."""
-    array, flat = to_array(init, name), (math.prod(shape), features)
+    require_same_columns(table.columns, name, init)
+    array, features = to_array(init, name), table.features
+    flat = math.prod(shape), features
     if array.shape not in ((*shape, features), flat):
         raise ValueError(f"{name} must have shape {(*shape, features)}; got {array.shape}")
     units = as_whole(array.reshape(flat), name).astype(np.float64, order="C")
@@ -134,9 +137,25 @@ def given_units(init: Any, shape: tuple[int, ...], features: int, name: str = "i
 def prototypes(init: Any, table: Table, space: Space, count: int, seed: int) -> Units:
     """The start of a quantizer: "k-means++", "samples" or an array."""
     if not isinstance(init, str):
-        return given_units(init, (count,), table.features)
+        return given_units(init, (count,), table)
     sample = Sample.draw(table, space, max(4096, _ROWS_PER_SEED * count), seed, least=count)
     return sample.as_units(sample.choose(init, count, seed))
+
+
+def without_copies(units: Floats, table: Table, space: Space, seed: int) -> Floats:
+    """The units, with those that only repeat an earlier one moved onto rows of the table."""
+    as_bytes = np.ascontiguousarray(units).view(f"V{units[0].nbytes}").ravel()
+    copies = np.delete(np.arange(len(units)), np.unique(as_bytes, return_index=True)[1])
+    if not len(copies):
+        return units
+    rows, weights = table.sample(max(4096, len(copies)), seed)
+    block = table.take(rows)
+    if not len(usable := np.flatnonzero(_has_values(block))):
+        return units
+    chosen = usable[_core.learn.shuffled(seed, len(usable), 0, len(copies))]
+    moved = units.astype(np.float64)
+    moved[copies[: len(chosen)]] = Sample(block, weights, space, rows).as_units(chosen)
+    return moved
 
 
 def class_prototypes(

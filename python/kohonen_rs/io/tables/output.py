@@ -7,11 +7,11 @@ in front; numbers do not.
 from collections.abc import Sequence
 from typing import IO
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from kohonen_rs.io.tables.numbers import Array, Numbers, as_text, is_numeric, mask
+from kohonen_rs.io.text import write_lines
 
 _FORMULA = r"^[\s\pZ\pC]*[-=+@＝＋－＠]|^[\t\r]"
 _NEEDS_QUOTES = '[",;\t\r\n]'
@@ -40,10 +40,7 @@ def write_header(file: IO[bytes], names: Sequence[str]) -> None:
 
 def write_rows(file: IO[bytes], cells: Sequence[Array]) -> None:
     """Write columns that come from `csv_cells`."""
-    lines = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
-    rows = pa.ListArray.from_arrays(np.array([0, len(lines)], np.int32), lines)
-    file.write(pc.binary_join(rows, "\n")[0].as_buffer())
-    file.write(b"\n")
+    write_lines(file, pc.binary_join_element_wise(*cells, ",", null_handling="replace"))
 
 
 def _text_cells(text: Array) -> Array:

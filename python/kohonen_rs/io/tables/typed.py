@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -82,13 +81,10 @@ class SomPakData(Source):
         self.names = distinct_names([*names, *["label"] * self._labeled])
 
     def _read(self) -> Iterator[Batch]:
-        entries = self._file.entries()
-        while part := list(islice(entries, batch_rows(4 * len(self.names)))):
-            rows, vectors, labels = zip(*part, strict=True)
-            columns = [pa.array(column, from_pandas=True) for column in np.array(vectors).T]
+        for rows, vectors, labels in self._file.batches():
+            columns = [pa.array(column, from_pandas=True) for column in vectors.T]
             # A dictionary keeps labels such as "7" from being taken for measurements.
-            labeled = [pa.array(labels).dictionary_encode()] * self._labeled
-            yield Batch(np.array(rows), columns + labeled)
+            yield Batch(rows, columns + [labels.dictionary_encode()] * self._labeled)
 
 
 def _plain(column: Array) -> Array:

@@ -1,11 +1,6 @@
-"""A clustered map of a table file: what `kohonen train` makes and `kohonen predict` applies.
-
-It is saved as a plain `SOM` with more attributes: `clusters_`, the `missing_codes_` that the table
-was read with, the `table_columns_` that it had, and `table_header_`, whether it named them.
-"""
+"""Writing the rows of a table back, each with its unit and cluster."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -14,88 +9,36 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from kohonen_rs.data.table import Indices
-from kohonen_rs.estimators.som import SOM
-from kohonen_rs.estimators.som_clustering import SOMClustering
 from kohonen_rs.io import model_file
-from kohonen_rs.io.som_pak import read_som_pak
-from kohonen_rs.io.tables.features import Features, stray_error
+from kohonen_rs.io.tables.features import stray_error
 from kohonen_rs.io.tables.numbers import Numbers
 from kohonen_rs.io.tables.output import csv_cells, write_header, write_rows
 from kohonen_rs.io.tables.source import Batch, Source, counted, listing
-from kohonen_rs.search import Codebook
-
-_SAMPLE_ROWS = 50_000
-
-
-@dataclass
-class Fit:
-    """How a map fits the rows that it was trained on."""
-
-    som: SOM
-    clusters: Indices
-    hits: Indices
-    quantization_error: float
-    topographic_error: float
-    sample: Indices
-    """The rows behind the topographic error: all, or an even sample of a large table."""
-    chosen: bool
-    """Whether the number of clusters was chosen by its silhouette."""
-
-    @classmethod
-    def train(cls, som: SOM, source: Source, features: Features, n_clusters: int | str) -> Self:
-        """Fit `som`, cluster it, and store in it what `TableMap` needs."""
-        table, book = som.fit(features.values)._search(features.values)
-        hits, total = np.zeros(som.wins_.shape, np.intp), 0.0
-        for span in table.spans(table.block_rows):
-            units, distances = book.measure(table.take(span), 1)
-            hits += np.bincount(units[:, 0], minlength=hits.size).reshape(hits.shape)
-            total += distances.sum()
-        clusters, sample = som.cluster(n_clusters, hits=hits), table.sample(_SAMPLE_ROWS, 0)[0]
-        som.feature_names_in_, som.clusters_ = np.array(features.names, object), clusters
-        som.missing_codes_ = list(source.options.missing)
-        som.table_columns_, som.table_header_ = source.names, source.has_header
-        disorder = som.topographic_error(table.take(sample))
-        return cls(som, clusters, hits, total / table.rows, disorder, sample, n_clusters == "auto")
-
-    @property
-    def sizes(self) -> Indices:
-        """The rows in each cluster."""
-        return np.bincount(self.clusters.ravel(), self.hits.ravel()).astype(np.intp)
-
-    def describe(self) -> list[str]:
-        lattice = self.som.lattice_
-        scaling = {"standard": "standardized", "minmax": "0 to 1"}.get(self.som.scale or "", "raw")
-        sampled = f" (on {len(self.sample):,} rows)" * (len(self.sample) < int(self.hits.sum()))
-        chosen = " (chosen by silhouette; --clusters sets the number)" * self.chosen
-        return [
-            f"{'x'.join(map(str, lattice.shape))} {lattice.topology} map of {scaling} columns",
-            f"quantization error {self.quantization_error:.4g}, "
-            f"topographic error {self.topographic_error:.3f}{sampled}",
-            f"{counted(len(self.sizes), 'cluster')}{chosen} "
-            f"of size {listing([f'{size:,}' for size in self.sizes]).replace(', ', '; ')}",
-        ]
+from kohonen_rs.models import som_pak
+from kohonen_rs.models.map import Map
 
 
 class TableMap:
     """A map with a cluster for each unit, which adds its answers to the rows of a table."""
 
-    def __init__(self, som: SOM, clusters: Indices) -> None:
+    def __init__(self, som: Map, clusters: Indices) -> None:
         self.som, self.clusters = som, clusters
         self.missing: tuple[str, ...] = tuple(vars(som).get("missing_codes_", ()))
 
     @classmethod
     def load(cls, path: Path, n_clusters: int | str | None) -> Self:
         """Read a model. Its units are clustered anew if it has no clusters, or if asked to."""
-        model = read_som_pak(path) if path.suffix.lower() == ".cod" else model_file.load(path)
-        som = model.som_ if isinstance(model, SOMClustering) else model
-        if not isinstance(som, SOM):
+        is_som_pak = path.suffix.lower() == ".cod"
+        model = som_pak.read(path, None, Map) if is_som_pak else model_file.load(path, _class_of)
+        som = model.som_ if type(model).__name__ == "SOMClustering" else model
+        if not isinstance(som, Map):
             raise ValueError(f"{path} holds no SOM or SOMClustering, so it cannot map a table")
         clusters = vars(model).get("clusters_") if n_clusters is None else None
         return cls(som, som.cluster(n_clusters or "auto") if clusters is None else clusters)
 
     def write(self, source: Source, file: IO[bytes], advance: Callable[[int], object]) -> str:
         """Write every data row with its unit, cluster and distance. Returns a summary."""
-        book = Codebook(self.som._units, self.som.space_, self.som.n_jobs)
+        book = self.som._codebook()
         answers, rows, unusable = self._answers(), 0, 0
         numeric, features = list(range(len(source.names))), list[int]()
         for batch in source.batches():
@@ -113,9 +56,8 @@ class TableMap:
             write_rows(file, cells)
             rows, unusable = rows + len(units), unusable + int(np.count_nonzero(units < 0))
             advance(len(units))
-        return counted(rows, "row") + f", {unusable:,} with no usable value (unit -1)" * bool(
-            unusable
-        )
+        summary = counted(rows, "row")
+        return f"{summary}, {unusable:,} with no usable value (unit -1)" if unusable else summary
 
     def _answers(self) -> dict[str, pa.Array]:
         """The text of each added column: first for a row with no value, then for each unit."""
@@ -150,6 +92,15 @@ class TableMap:
         used = listing([source.names[i] for i in numeric])
         source.notes["match"] = f"matched by position, for lack of names: {used}"
         return numeric
+
+
+def _class_of(name: str) -> type:
+    """A map alone loads without scikit-learn."""
+    if name == "SOM":
+        return Map
+    from kohonen_rs.estimators.files import CLASSES
+
+    return CLASSES[name]
 
 
 def _block(

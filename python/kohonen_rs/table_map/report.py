@@ -18,7 +18,7 @@ from kohonen_rs.data import as_table
 from kohonen_rs.io.tables.features import Features
 from kohonen_rs.plot import maps, prototypes
 from kohonen_rs.plot.cells import palette
-from kohonen_rs.table_map import Fit
+from kohonen_rs.table_map.fit import Fit
 
 _MAX_PLANES, _MAX_PROFILE_ROWS = 40, 200
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

@@ -1,0 +1,55 @@
+"""The labels of a data frame's columns, which keep features from being mixed up."""
+
+from typing import Any, NamedTuple, Self
+
+
+class Columns(NamedTuple):
+    """Labels, as text. Only those that were text in the frame are names, and move columns."""
+
+    labels: list[str]
+    named: bool
+
+    @classmethod
+    def of(cls, X: Any) -> Self | None:
+        """The columns of a pandas, Polars, Arrow or Dask frame."""
+        is_arrow = hasattr(type(X), "column_names")
+        labels = getattr(X, "column_names" if is_arrow else "columns", None)
+        return None if labels is None else cls.labeled(labels)
+
+    @classmethod
+    def labeled(cls, labels: Any) -> Self:
+        found = labels.tolist() if hasattr(labels, "tolist") else list(labels)
+        return cls(list(map(str, found)), all(isinstance(label, str) for label in found))
+
+    def conflicts_with(self, other: "Columns") -> bool:
+        """Whether matching the two by position would be a mistake."""
+        if self.labels == other.labels:
+            return False
+        return (self.named and other.named) or sorted(self.labels) == sorted(other.labels)
+
+
+def aligned(X: Any, fitted: Columns | None) -> Any:
+    """`X` with its columns in the order of the fit."""
+    if fitted is None or (given := Columns.of(X)) is None or not given.conflicts_with(fitted):
+        return X
+    known, labels = set(fitted.labels), set(given.labels)
+    if known != labels:
+        raise ValueError(
+            "The feature names should match those that were passed during fit. "
+            f"Missing from X: {sorted(known - labels)}. Not seen in fit: {sorted(labels - known)}."
+        )
+    distinct = len(given.labels) == len(labels) == len(fitted.labels)
+    if not (given.named and fitted.named and distinct):
+        raise ValueError(
+            f"X has the columns {given.labels}, but fit had {fitted.labels}. Only distinct names "
+            "of text are realigned: reorder the columns, or pass an array to match by position."
+        )
+    return X.select(fitted.labels) if hasattr(type(X), "select") else X[fitted.labels]
+
+
+def require_same_columns(columns: Columns | None, name: str, value: Any) -> None:
+    """Refuse a frame, or a series with an entry for each feature, that is not in X's order."""
+    is_series = getattr(value, "ndim", None) == 1 and hasattr(value, "index")
+    own = Columns.labeled(value.index) if is_series else Columns.of(value)
+    if columns is not None and own is not None and own.conflicts_with(columns):
+        raise ValueError(f"X has the columns {columns.labels}, but {name} has {own.labels}")

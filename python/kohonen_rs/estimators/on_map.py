@@ -1,0 +1,39 @@
+"""Estimators that train a map and give its units a meaning."""
+
+from typing import Any
+
+from sklearn.base import clone
+
+from kohonen_rs import checks
+from kohonen_rs.data import Table
+from kohonen_rs.estimators.base import Estimator
+from kohonen_rs.estimators.som import SOM
+from kohonen_rs.search import Codebook
+
+
+class OnMap(Estimator):
+    som: SOM | None
+    random_state: Any
+    som_: SOM
+
+    def set_params(self, **params: Any) -> Any:
+        """As in scikit-learn. `som__shape` and the like also reach the default map."""
+        if params.get("som", self.som) is None and any(name.startswith("som__") for name in params):
+            params["som"] = SOM()
+        return super().set_params(**params)
+
+    def _train_map(self, X: Any, sample_weight: Any) -> SOM:
+        """A fitted clone of `som`, or a default map."""
+        if not isinstance(self.som, SOM | None):
+            raise TypeError(f"som must be a SOM or None; got {type(self.som).__name__}")
+        som: SOM = SOM() if self.som is None else clone(self.som)
+        if self.random_state is not None:
+            som.random_state = checks.seed(self.random_state)
+        return som.fit(X, sample_weight=sample_weight)
+
+    def _search(self, X: Any) -> tuple[Table, Codebook]:
+        self._require_fit()
+        return self.som_._search(X)
+
+    def _after_loading(self) -> None:
+        self.predict(self.som_._units[:1])
