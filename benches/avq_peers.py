@@ -8,7 +8,6 @@
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -75,9 +74,7 @@ def kmeans() -> None:
     """256 prototypes on a million simulated cells of 16 features, both with their defaults."""
     X = np.random.default_rng(0).permutation(cytometry(1_000_000, 16, 0))
     for model in kr.AVQ(256, random_state=0), KMeans(256, random_state=0):
-        start = time.perf_counter()
-        model.fit(X)
-        elapsed = time.perf_counter() - start
+        elapsed = seconds(lambda model=model: model.fit(X), budget=0, least=1)
         centers = model.cluster_centers_ if isinstance(model, KMeans) else model.prototypes_
         error = np.mean(kr.winners(X, centers, return_distance=True)[1].astype(float) ** 2)
         print(f"{type(model).__name__}: {elapsed:.2f} s, mean squared error {error:.5f}")

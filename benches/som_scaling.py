@@ -9,37 +9,15 @@ Memory is the process's anonymous memory, so it needs Linux.
 
 import sys
 import tempfile
-import threading
-from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from som_workloads import WORKLOADS, cytometry
-from timing import seconds
+from timing import anonymous_megabytes, peak_megabytes, seconds
 
 import kohonen_rs as kr
 
 FEATURES, BLOCK = 32, 1_000_000
-
-
-def anonymous_megabytes() -> float:
-    status = Path("/proc/self/status").read_text()
-    return int(status.split("RssAnon:")[1].split()[0]) / 1000
-
-
-def peak_megabytes(run: Callable[[], object]) -> float:
-    readings, done = [anonymous_megabytes()], threading.Event()
-
-    def watch() -> None:
-        while not done.wait(0.002):
-            readings.append(anonymous_megabytes())
-
-    (watcher := threading.Thread(target=watch)).start()
-    run()
-    done.set()
-    watcher.join()
-    return max(readings)
 
 
 def cells(rows: int = BLOCK) -> np.ndarray:
@@ -75,8 +53,7 @@ def dask(rows: str = "20_000_000") -> None:
     X = np.tile(block, (copies, 1))
     settings = {"defaults": {"shape": "auto"}, "10×10, epochs=10": {"epochs": 10}, "10×10": {}}
     local = {
-        name: seconds(partial(fit, X, n_jobs=2, **params), least=1)
-        for name, params in settings.items()
+        name: seconds(partial(fit, X, n_jobs=2, **params)) for name, params in settings.items()
     }
     del X
     options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": None}

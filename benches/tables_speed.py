@@ -5,17 +5,16 @@ python benches/tables_speed.py [ROWS] [COLUMNS]
 Each figure is the best of three new processes. Memory is the peak of anonymous pages, on Linux.
 """
 
-import re
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv, parquet
+from timing import peak_megabytes
 
 READ_CSV = """import pandas, time
 start = time.perf_counter()
@@ -39,17 +38,13 @@ def write_tables(folder: Path, rows: int, columns: int) -> None:
 
 def run(folder: str, *arguments: str) -> tuple[float, float, str]:
     """Seconds, peak megabytes and output."""
-    start, peak = time.perf_counter(), 0
+    start = time.perf_counter()
     with subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.PIPE) as job:
-        while job.poll() is None:
-            with suppress(OSError, IndexError):
-                status = Path(f"/proc/{job.pid}/status").read_text()
-                peak = max(peak, int(re.findall(r"RssAnon:\s*(\d+)", status)[0]))
-            time.sleep(0.01)
+        peak = peak_megabytes(job.wait, job.pid)
         seconds, output = time.perf_counter() - start, job.communicate()[0].decode()
     if job.returncode:
         sys.exit(f"{arguments} failed")
-    return seconds, peak / 1024, output
+    return seconds, peak, output
 
 
 def main(rows: int = 1_000_000, columns: int = 20) -> None:

@@ -89,6 +89,7 @@ def test_damage_is_an_error_or_harmless(tmp_path):
         ('"version": 1', '"version": 2', "upgrade"),
         ('"SOM"', '"load"', "damaged"),
         ('"weights_"', '"other_"', "damaged"),
+        ('"n_features_in_": 3', '"n_features_in_": 30000000000', "damaged"),
     ],
 )
 def test_a_foreign_header_is_refused(tmp_path, old, new, message):
@@ -100,6 +101,14 @@ def test_a_foreign_header_is_refused(tmp_path, old, new, message):
     np.savez(tmp_path / "map.npz", **arrays)
     with pytest.raises(ValueError, match=message):
         kr.load(tmp_path / "map.npz")
+
+
+def test_a_claimed_shape_is_not_allocated(tmp_path):
+    with zipfile.ZipFile(tmp_path / "map", "w") as archive, archive.open("model.npy", "w") as entry:
+        header = {"descr": "|u1", "fortran_order": False, "shape": (2**60,)}
+        np.lib.format.write_array_header_1_0(entry, header)
+    with pytest.raises(ValueError, match="too short for the shape"):
+        kr.load(tmp_path / "map")
 
 
 def test_a_failed_save_keeps_the_old_file(tmp_path):

@@ -96,6 +96,10 @@ def test_a_cluster_gives_the_same_map_even_if_a_worker_dies(tmp_path):
         som = fit(rows.persist())
         assert_allclose(som.weights_, expected.weights_, atol=1e-9)
         assert_array_equal(som.predict(rows).compute(), expected.predict(X))
+        # Empty blocks and column splits must not shift the blocks that share a task.
+        for chunks in ((1, 0, 3000, 4000, 4999), (4,)), (3000, 2):
+            (held := da.from_array(X, chunks).persist()).compute()
+            assert_allclose(fit(held).weights_, expected.weights_, atol=1e-9)
         survivor = fit(rows.map_blocks(killer(str(tmp_path)), meta=X[:0]))
     assert (tmp_path / "killed").exists()
     assert_allclose(survivor.weights_, expected.weights_, atol=1e-9)

@@ -8,9 +8,11 @@ from scipy.cluster import hierarchy
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import kohonen_rs as kr
 from kohonen_rs.analysis import clusters as unit_clusters
+from kohonen_rs.analysis import ward
 from kohonen_rs.analysis.summaries import STATISTICS
 
 nan = np.nan
@@ -170,3 +172,17 @@ def test_any_arguments_give_a_result_of_the_right_shape_or_an_error(a, b, statis
         except (ValueError, TypeError):
             continue
         assert isinstance(result, dict) or result.shape == shape
+
+
+def test_clustering_holds_blas_to_one_thread_and_lets_it_go(monkeypatch):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    during, distances = set(), ward._squared_distances
+    monkeypatch.setattr(
+        ward, "_squared_distances", lambda *args: during.update(threads()) or distances(*args)
+    )
+    with threadpool_limits(2):
+        before = threads()
+        kr.SOM.from_weights([[0], [1], [5], [6]]).cluster()
+        assert (during <= {1}, threads()) == (True, before)

@@ -151,6 +151,7 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(kohonen):
         ("train table.csv -o no/map", 1, "does not exist"),
         ("train table.csv -o map --shape 0x3", 2, "10x10"),
         ("train table.csv -o map --shape 2x2 --clusters 5", 1, "at most 4"),
+        ("train table.csv -o map --rows rows.xlsx", 1, "written as CSV"),
         ("train table.csv -o map --separator ab", 1, "one ASCII character"),
         ("train table.csv -o map --encoding what", 1, "not a known"),
         ("predict table.csv table.csv", 1, "not a kohonen_rs model"),
@@ -167,14 +168,13 @@ def test_refusals_write_nothing(kohonen, frame, arguments, status, message):
     ["train table.csv -o map --shape 2x2 --rows out.csv", "predict map table.csv -o out.csv"],
 )
 def test_ctrl_c_leaves_the_outputs_as_they_were(kohonen, frame, monkeypatch, command):
-    def interrupt(file, cells):
-        file.write(b"half a row")
+    def interrupt(cells):
         raise KeyboardInterrupt
 
     kohonen("train", "table.csv", "-o", "map")
     Path("out.csv").write_text("old")
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    monkeypatch.setattr(table_answers, "write_rows", interrupt)
+    monkeypatch.setattr(table_answers, "row_lines", interrupt)
     assert "Aborted" in kohonen(*command.split(), status=1).stderr
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 

@@ -138,6 +138,8 @@ def test_the_message_names_the_option_that_settles_it(gather, text, message, opt
         ("a,b\nx,y\n", "no numeric column"),
         ('a,b\n1,"x\n2,y\n3,z\n', "line 2.*quote"),
         ("name,x\nA,1,5\nB,2,5\n", "outside the table's columns"),
+        ("a,b\n1,(2.5)\n3,(4)\n5,6\n", "'b' seems to write negative numbers"),
+        ("a,b\n1,2.5-\n3,4-\n5,6\n", "'b' seems to write negative numbers"),
         ("1,oops,3\n4,5,6\n7,8,1\n", "row 1 has 'oops'"),
     ],
 )
@@ -151,6 +153,37 @@ def test_missing_codes_are_compared_as_numbers(gather):
     assert_array_equal(features.values, [[nan, 1.5], [3, -2000]])
     assert (features.data_rows, features.first_unusable) == (3, [3])
     assert features.missing.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "reason"),
+    [
+        ("Visit date", "45292 45301.5 44000", "dates"),
+        ("created_at", "1704067200 1704067300 1604067200", "dates"),
+        ("orderDate", "20240102 20240301 20231231", "dates"),
+        ("customerID", "7001 12 7001", "identifiers"),
+        ("price", "$12 $3.50 -$4", "with a unit"),
+        ("length", "39.1 mm|40 mm|12 mm", "with a unit"),
+        ("flowering date", "120 131 118", None),
+        ("sales per day", "45292 45301 44000", None),
+        ("lipid", "7001 12 7001", None),
+        ("pipe ID", "1.5 2 2.5", None),
+    ],
+)
+def test_numbers_that_measure_nothing_are_left_out_with_the_reason(gather, name, cells, reason):
+    rows = (f"{x},{cell}" for x, cell in enumerate(cells.split("|" if "|" in cells else " ")))
+    text = "\n".join([f"x,{name}", *rows])
+    features = gather(text)
+    assert reason in features.left_out[name] if reason else features.names == ["x", name]
+    if reason != "with a unit":
+        assert gather(text, columns=[name]).names == [name]
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_a_column_that_only_begins_like_dates_is_read_whole(gather):
+    values = [*range(45_000, 45_900), 7]
+    text = "\n".join(["x,date", *(f"0.5,{value}" for value in values)])
+    assert_array_equal(gather(text).values[:, 1], values)
 
 
 def test_choosing_columns(gather):

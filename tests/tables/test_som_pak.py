@@ -103,3 +103,14 @@ def test_a_damaged_codebook_is_read_or_named(tmp_path_factory, at, lost, patch):
         if isinstance(outcome, str)
         else isinstance(outcome, kr.SOM | tuple)
     )
+
+
+def test_batches_keep_values_labels_and_line_numbers(tmp_path, monkeypatch):
+    monkeypatch.setattr("kohonen_rs.io.som_pak._BATCH_VALUES", 16)
+    path, rows = tmp_path / "a.dat", np.random.default_rng(0).normal(size=(50, 2)) * [1e-9, 1e20]
+    kr.write_som_pak(path, rows, np.resize([1.0, np.nan], 50))
+    X, labels = kr.read_som_pak(path)
+    assert (X.tolist(), labels.tolist()) == (rows.tolist(), ["1", ""] * 25)
+    path.write_text(path.read_text() + "1 oops\n2 3\n")
+    with pytest.raises(ValueError, match=r"line 52.*oops"):
+        kr.read_som_pak(path)

@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from kohonen_rs.blas import one_blas_thread
+
 Points = NDArray[np.float64]
 Labels = NDArray[np.intp]
 
@@ -34,6 +36,7 @@ class Tree:
             parent = grandparent
         return np.unique(parent, return_inverse=True)[1]
 
+    @one_blas_thread()
     def silhouettes(self, counts: Sequence[int]) -> list[float]:
         """The weighted mean of (b − a) / max(a, b) for the cut into each number of clusters.
 
@@ -57,6 +60,7 @@ class Tree:
         return scores
 
 
+@one_blas_thread()
 def _merges(means: Points, sizes: Points) -> Labels:
     """(points − 1, 2): the point that names each merged cluster and the absorbed one, by cost."""
     names, partner = np.arange(len(means)), np.zeros(len(means), np.intp)

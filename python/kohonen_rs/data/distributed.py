@@ -1,13 +1,17 @@
 """Dask arrays and data frames. The rows stay on the workers; only codebooks and sums travel."""
 
 import pickle
+import sys
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
+from itertools import compress
 from typing import Any, Self
 
 import dask.array as da
 import dask.base
 import numpy as np
+from dask.core import flatten
 from dask.delayed import delayed
 
 from kohonen_rs.data import convert
@@ -23,7 +27,7 @@ class DaskTable(Table):
     """A table cut into blocks of whole rows, run on whichever scheduler is active."""
 
     def __init__(self, source: Any, name: str) -> None:
-        columns = Columns.of(source)
+        columns, self._given = Columns.of(source), source
         if hasattr(source, "to_dask_array"):
             if source.ndim != 2:
                 convert.check_shape((-1,), name)
@@ -60,6 +64,25 @@ class DaskTable(Table):
         blocks = zip([0, *stops], stops, self.source.to_delayed().ravel(), strict=False)
         return [(slice(start, stop), block) for start, stop, block in blocks if stop > start]
 
+    @cached_property
+    def _neighbors(self) -> list[list[int]]:
+        """The `_blocks` in groups: one for each thread of a worker that holds them in memory.
+
+        A block that is not persisted on a cluster is a group by itself.
+        """
+        keys, lengths = list(flatten(self._given.__dask_keys__())), self._measured().chunks[0]
+        homes, threads = _whereabouts(self._given) if len(keys) == len(lengths) else ({}, {})
+        if not homes:
+            return self._singles()
+        groups = defaultdict(list)
+        for i, key in enumerate(compress(keys, lengths)):
+            groups[min(homes.get(key) or [i])].append(i)
+        shares = ((held, threads.get(worker, 1)) for worker, held in groups.items())
+        return [held[i::count] for held, count in shares for i in range(min(count, len(held)))]
+
+    def _singles(self) -> list[list[int]]:
+        return [[i] for i in range(len(self._blocks))]
+
     def take(self, rows: slice | Indices) -> Floats:
         wanted = np.arange(*rows.indices(self.rows)) if isinstance(rows, slice) else rows
         places, parts = [], []
@@ -94,19 +117,21 @@ class DaskTable(Table):
         return [self.map_rows(partial(_part, compute, i), kind) for i, kind in enumerate(kinds)]
 
     def accumulate(self, make: Callable[[], A], thinning: Thinning | None = None) -> A:
+        # A sample of one block is too little work for a task, which has to index the codebook.
+        groups = self._neighbors if thinning else self._singles()
         # A large codebook is a task of its own, so that each worker gets it once. A small one
         # rides with every task, and its sums come straight back: a hop takes longer than they do.
-        small = len(pickle.dumps(make)) * len(self._blocks) <= _DIRECT_BYTES
+        small = len(pickle.dumps(make)) * len(groups) <= _DIRECT_BYTES
         shared = make if small else delayed(make, traverse=False)
+        pieces = [(block, self.weights_of(span), span.start) for span, block in self._blocks]
+        add = delayed(_add)
         parts = [
-            delayed(_add)(
-                shared, block, self.weights_of(span), span.start, thinning, self.n_jobs, self.name
-            )
-            for span, block in self._blocks
+            add(shared, [pieces[i] for i in group], thinning, self.n_jobs, self.name)
+            for group in groups
         ]
         while len(parts) > _FAN_IN and not small:
-            groups = (parts[at : at + _FAN_IN] for at in range(0, len(parts), _FAN_IN))
-            parts = [delayed(_merge)(shared, *group) for group in groups]
+            starts = range(0, len(parts), _FAN_IN)
+            parts = [delayed(_merge)(shared, *parts[at : at + _FAN_IN]) for at in starts]
         accumulator = make()
         for totals in dask.base.compute(*parts, optimize_graph=False):
             accumulator.merge(totals)
@@ -117,6 +142,15 @@ class DaskTable(Table):
             "online training visits one row after another and cannot run on a Dask collection; "
             "use SOM(algorithm='batch').fit, or call partial_fit on one computed block at a time"
         )
+
+
+def _whereabouts(collection: Any) -> tuple[dict[Any, Any], dict[str, int]]:
+    """The workers that hold each persisted block, and each worker's number of threads."""
+    distributed = sys.modules.get("distributed")
+    if distributed is None or not (futures := distributed.futures_of(collection)):
+        return {}, {}
+    client = distributed.get_client()
+    return client.who_has(futures), client.nthreads()
 
 
 def _take(block: Any, rows: Indices, name: str) -> Floats:
@@ -136,20 +170,23 @@ def _part(compute: Callable[[Floats], Sequence[Any]], position: int, block: Floa
 
 def _add(
     make: Callable[[], A],
-    block: Any,
-    weights: Weights,
-    start: int,
+    pieces: Sequence[tuple[Any, Weights, int]],
     thinning: Thinning | None,
     n_jobs: int | None,
     name: str,
 ) -> Any:
-    rows = slice(None) if thinning is None else thinning.rows(start, start + len(block))
+    """The totals of some blocks, each with its weights and its first row's place in the table."""
     accumulator = make()
-    accumulator.add(
-        ArrayTable(block, name).threaded(n_jobs).take(rows),
-        None if weights is None else weights[rows],
-        n_jobs,
-    )
+    # Dask's workers give freed memory back at once, and new pages cost more than filling them.
+    room_for = lru_cache(1)(np.empty)
+    for block, weights, start in pieces:
+        rows: Any = slice(None) if thinning is None else thinning.rows(start, start + len(block))
+        if thinning is not None and type(block) is np.ndarray and block.flags.c_contiguous:
+            room = room_for((len(block) // thinning.stride + 2, block.shape[1]), block.dtype)
+            taken = convert.as_floats(block.take(rows, 0, room[: len(rows)], "clip"), name)
+        else:
+            taken = ArrayTable(block, name).threaded(n_jobs).take(rows)
+        accumulator.add(taken, None if weights is None else weights[rows], n_jobs)
     return accumulator.totals()
 
 

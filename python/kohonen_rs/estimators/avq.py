@@ -91,7 +91,8 @@ class AVQ(Quantizer, Estimator):
         seen = self._first_seen(table)
         feed, space = self._feed(table, seen, seed), self._new_space(table, seen)
         start = self._start(table, space, seed)
-        steps = feed.steps(self.epochs, self.steps, self._STEPS_PER_UNIT * len(start))
+        wanted = online.steps_for_free_units(len(start), table.rows, self._STEPS_PER_UNIT)
+        steps = feed.steps(self.epochs, self.steps, wanted)
         network, center = self._network(start, space, seen, steps), self._center(space, seen)
         training = feed.train(network, steps, self.verbose)
         is_plain = center is None and not self.conscience and self.metric == "euclidean"

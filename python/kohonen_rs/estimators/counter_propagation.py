@@ -16,6 +16,7 @@ from kohonen_rs.estimators.supervised import require_targets
 from kohonen_rs.geometry import MAX_UNITS, Lattice, Space
 from kohonen_rs.models.unit_model import UnitModel
 from kohonen_rs.search import Codebook
+from kohonen_rs.training.online import steps_for_free_units
 from kohonen_rs.training.schedule import Schedule
 from kohonen_rs.training.start import Sample, Units, given_units, prototypes
 
@@ -99,7 +100,10 @@ class CounterPropagation(RegressorMixin, UnitModel, Estimator):  # type: ignore[
         seen = self._first_seen(table)
         feed, space = self._feed(table, seen, seed, outputs=outputs), self._new_space(table, seen)
         start, rule = self._kohonen_layer(table, space, seed)
-        steps = feed.steps(self.epochs, self.steps, _STEPS_PER_UNIT * len(start))
+        wanted = _STEPS_PER_UNIT * len(start)
+        if not np.iterable(self.n_units):
+            wanted = steps_for_free_units(len(start), table.rows, _STEPS_PER_UNIT)
+        steps = feed.steps(self.epochs, self.steps, wanted)
         alpha, beta = (
             Schedule.checked(name, getattr(self, name), "exponential", high=1)
             for name in ("learning_rate", "output_rate")

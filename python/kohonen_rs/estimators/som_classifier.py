@@ -10,6 +10,7 @@ from scipy import sparse, special
 from sklearn.base import ClassifierMixin
 
 from kohonen_rs import checks
+from kohonen_rs.blas import one_blas_thread
 from kohonen_rs.data import Table, as_table
 from kohonen_rs.data.convert import Floats
 from kohonen_rs.data.table import in_parts
@@ -133,9 +134,9 @@ def _train_perceptron(
     if len(seen) > 1:
         parts = np.array_split(rows, -(-len(rows) // table.copied_rows))
         responses = sparse.vstack([_responses(book, table.take(part)) for part in parts])
-        model = LogisticRegression(C=30, tol=1e-4, max_iter=1000).fit(
-            responses, codes[rows], weights
-        )
+        with one_blas_thread():
+            model = LogisticRegression(C=30, tol=1e-4, max_iter=1000)
+            model.fit(responses, codes[rows], weights)
         layer[:, seen[-len(model.coef_) :]] = model.coef_.T + model.intercept_
     return layer
 

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from kohonen_rs.data import Table
 from kohonen_rs.io.atomic import PathLike, atomic_path
-from kohonen_rs.io.text import text_lines, write_lines
+from kohonen_rs.io.text import encoded_lines, text_lines
 
 _BATCH_VALUES = 1 << 18
 _HEADER = re.compile(
@@ -109,7 +109,7 @@ def write_vectors(path: PathLike, header: str, table: Table, labels: NDArray[Any
             lines = pc.binary_join(pa.ListArray.from_arrays(starts, cells), " ")
             if texts is not None:
                 lines = pc.binary_join_element_wise(lines, texts[span], " ", null_handling="skip")
-            write_lines(file, lines)
+            file.writelines(encoded_lines(lines))
 
 
 def _label_texts(labels: NDArray[Any]) -> pa.Array:

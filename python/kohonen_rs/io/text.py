@@ -1,7 +1,6 @@
 """Reading and writing the lines of text files."""
 
 from collections.abc import Iterator
-from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -24,8 +23,7 @@ def text_lines(path: PathLike, encoding: str | None) -> Iterator[str]:
         raise ValueError(f"--encoding {encoding} is not a known text encoding") from None
 
 
-def write_lines(file: IO[bytes], lines: pa.Array) -> None:
-    """Write strings as UTF-8, each with a line feed."""
+def encoded_lines(lines: pa.Array) -> list[bytes]:
+    """Pieces that hold the strings as UTF-8, each with a line feed, for `writelines`."""
     whole = pa.ListArray.from_arrays(np.array([0, len(lines)], np.int32), lines)
-    file.write(pc.binary_join(whole, "\n")[0].as_buffer())
-    file.write(b"\n")
+    return [pc.binary_join(whole, "\n")[0].as_buffer(), b"\n"]

@@ -40,14 +40,20 @@ class Cells:
         sides = 6 if self.hexagonal else 4
         angles = (2 * np.arange(sides) + 1) * np.pi / sides
         self.corners = np.column_stack([np.cos(angles), np.sin(angles)]) / (2 * np.cos(angles[0]))
-        self.pairs = lattice.neighbor_pairs()
-        self.steps = self.centers[self.pairs[:, 1]] - self.centers[self.pairs[:, 0]]
-        self.lengths = np.linalg.norm(self.steps, axis=1)
-        """1 for neighbors that share a side, √2 across a corner, and more if they wrap."""
+        self._lattice = lattice
 
     @classmethod
     def of(cls, som: Map) -> Self:
         return cls(lattice_of(som))
+
+    def links(self) -> tuple[NDArray[np.intp], Points, Points]:
+        """The pairs of neighbors, the step from the first to the second, and its length.
+
+        That is 1 if they share a side, √2 across a corner, and more if they wrap.
+        """
+        pairs = self._lattice.neighbor_pairs()
+        steps = self.centers[pairs[:, 1]] - self.centers[pairs[:, 0]]
+        return pairs, steps, np.linalg.norm(steps, axis=1)
 
     def flat(self, name: str, values: ArrayLike) -> NDArray[Any]:
         array = np.asanyarray(values)

@@ -155,10 +155,11 @@ def clusters(som: Map, clusters: ArrayLike, *, ax: Axes | None = None) -> Axes:
 def cluster_borders(som: Map, clusters: ArrayLike, *, ax: Axes | None = None, **style: Any) -> Axes:
     """Lines between units of different clusters. Pass the axes of another plot to add them."""
     cells, ax = Cells.of(som), axes_or_new(ax)
-    first, second = cells.flat("clusters", clusters)[cells.pairs.T]
-    parted = (first != second) & np.isclose(cells.lengths, 1)
-    middles = cells.centers[cells.pairs[parted]].mean(axis=1)
-    half = cells.steps[parted, ::-1] * [1, -1] * abs(cells.corners[0, 1])
+    pairs, steps, lengths = cells.links()
+    first, second = cells.flat("clusters", clusters)[pairs.T]
+    parted = (first != second) & np.isclose(lengths, 1)
+    middles = cells.centers[pairs[parted]].mean(axis=1)
+    half = steps[parted, ::-1] * [1, -1] * abs(cells.corners[0, 1])
     style = {"color": "tab:red", "linewidth": 1.5, "capstyle": "round", **style}
     ax.add_collection(LineCollection(list(np.stack([middles - half, middles + half], 1)), **style))
     cells.frame(ax)
@@ -184,10 +185,9 @@ def _paint(
 
 def _between(som: Map, cells: Cells) -> tuple[Points, Points]:
     """The points halfway between neighbors, and their distance. Crossing diagonals share one."""
-    pairs, units = cells.pairs[cells.lengths < 1.5], som.weights_.reshape(len(cells.centers), -1)
-    if not cells.hexagonal:  # The corners need both diagonals, whatever the connectivity.
-        pairs = som.lattice_._replace(connectivity=8, periodic=(False,) * len(cells.shape))
-        pairs = pairs.neighbor_pairs()
+    # The corners of a square need both diagonals, whatever the connectivity.
+    flat = som.lattice_._replace(connectivity=8, periodic=(False,) * len(cells.shape))
+    pairs, units = flat.neighbor_pairs(), som._units
     if not len(pairs):
         return np.empty((0, 2)), np.empty(0)
     parts = np.array_split(pairs, min(len(pairs), 1 + pairs.size * units.shape[1] // 2**22))

@@ -1,6 +1,7 @@
 """Writing the rows of a table back, each with its unit and cluster."""
 
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -10,9 +11,10 @@ from numpy.typing import NDArray
 
 from kohonen_rs.data.table import Indices
 from kohonen_rs.io import model_file
-from kohonen_rs.io.tables.features import stray_error
+from kohonen_rs.io.tables.columns import stray_error
 from kohonen_rs.io.tables.numbers import Numbers
-from kohonen_rs.io.tables.output import csv_cells, write_header, write_rows
+from kohonen_rs.io.tables.output import csv_cells, header_line, row_lines
+from kohonen_rs.io.tables.parallel import map_ahead
 from kohonen_rs.io.tables.source import Batch, Source, counted, listing
 from kohonen_rs.models import som_pak
 from kohonen_rs.models.map import Map
@@ -38,22 +40,26 @@ class TableMap:
 
     def write(self, source: Source, file: IO[bytes], advance: Callable[[int], object]) -> str:
         """Write every data row with its unit, cluster and distance. Returns a summary."""
-        book = self.som._codebook()
-        answers, rows, unusable = self._answers(), 0, 0
-        numeric, features = list(range(len(source.names))), list[int]()
-        for batch in source.batches():
-            found = {i: source.notation.read(batch.columns[i]) for i in numeric}
-            if not rows:
-                features = self._match(source, found)
-                numeric = sorted({i for i in found if not found[i].is_text} | set(features))
-                found = {i: found[i] for i in numeric}
+        book, answers, batches = self.som._codebook(), self._answers(), source.batches()
+        first = next(batches)
+        numeric = [
+            i for i, cells in enumerate(first.columns) if not source.notation.read(cells).is_text
+        ]
+        features = self._match(source, numeric)
+
+        def answer(batch: Batch) -> tuple[Indices, list[bytes]]:
+            found = {i: source.notation.read(batch.columns[i]) for i in {*numeric, *features}}
             units, distances = book.measure(_block(source, batch, features, found), 1)
             cells = [csv_cells(column, found.get(i)) for i, column in enumerate(batch.columns)]
-            cells += [answer.take(units[:, 0] + 1) for answer in answers.values()]
+            cells += [texts.take(units[:, 0] + 1) for texts in answers.values()]
             cells.append(csv_cells(pa.array(distances[:, 0], from_pandas=True)))
+            return units, row_lines(cells)
+
+        rows = unusable = 0
+        for units, lines in map_ahead(answer, chain([first], batches)):
             if not rows:
-                write_header(file, _header(source, [*answers, "distance"]))
-            write_rows(file, cells)
+                file.write(header_line(_header(source, [*answers, "distance"])))
+            file.writelines(lines)
             rows, unusable = rows + len(units), unusable + int(np.count_nonzero(units < 0))
             advance(len(units))
         summary = counted(rows, "row")
@@ -70,7 +76,7 @@ class TableMap:
         }
         return {name: csv_cells(pa.array(np.append(-1, unit))) for name, unit in columns.items()}
 
-    def _match(self, source: Source, found: dict[int, Numbers]) -> list[int]:
+    def _match(self, source: Source, numeric: list[int]) -> list[int]:
         """Where the features stand: by name if the model and the table both have names."""
         stored, count = vars(self.som), self.som.n_features_in_
         names, trained_on = list(stored.get("feature_names_in_", ())), stored.get("table_columns_")
@@ -81,7 +87,6 @@ class TableMap:
                     f"the model needs {listing(absent)}, but it has only {listing(source.names)}"
                 )
             return [at for at in positions if at is not None]
-        numeric = [i for i, numbers in found.items() if not numbers.is_text]
         if trained_on is not None and len(trained_on) == len(source.names):
             numeric = [trained_on.index(name) for name in names]
         if len(numeric) != count:

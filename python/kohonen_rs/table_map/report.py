@@ -104,7 +104,7 @@ class _Profile:
         rows = [
             [
                 f"<th>{self.titles[cluster]}",
-                f"<td>{size:,} <small>{size / self.sizes.sum():.0%}</small>",
+                f"<td>{size:,} {_share(size / self.sizes.sum())}",
                 f"<td>{self._traits(cluster)}",
                 *(f"<td>{self._commonest(cluster)}" for _ in label),
             ]
@@ -133,7 +133,7 @@ class _Profile:
     def _commonest(self, cluster: int) -> str:
         counts, names = self.labels[cluster, :-1], self.features.label_names
         return ", ".join(
-            f"{escape(names[code])} <small>{counts[code] / self.sizes[cluster]:.0%}</small>"
+            f"{escape(names[code])} {_share(counts[code] / self.sizes[cluster])}"
             for code in np.argsort(-counts, kind="stable")[:3]
             if counts[code]
         )
@@ -214,6 +214,12 @@ def _list(lines: Iterable[str]) -> str:
 def _only_first(limit: int, features: Features) -> str:
     count = len(features.names)
     return f"These are the first {limit} of {count:,} columns." if count > limit else ""
+
+
+def _share(part: float) -> str:
+    """Never rounded to none or to all."""
+    text = "<1%" if 0 < part < 0.01 else ">99%" if 0.99 < part < 1 else f"{part:.0%}"
+    return f"<small>{escape(text)}</small>"
 
 
 def _shade(score: float) -> str:

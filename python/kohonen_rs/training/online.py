@@ -105,6 +105,11 @@ class Feed:
         return self._show(network, self.table.rows, epoch, lambda _: None)
 
 
+def steps_for_free_units(units: int, rows: int, each: int) -> int:
+    """`each` steps a unit. The more they outnumber the rows, the less there is to learn."""
+    return each * units if units <= rows else each * rows * rows // units
+
+
 def ended(memory: Any) -> Any:
     """A network's memory, marked so that `partial_fit` stays at the end of the schedule."""
     return _PAST_ANY_SCHEDULE, *memory[1:]

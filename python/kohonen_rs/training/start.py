@@ -56,11 +56,11 @@ class Sample:
 
     def choose(self, init: str, count: int, seed: int) -> Indices:
         """`count` of the rows. None repeats before all have been used."""
+        distinct = min(count, len(self.block))
         if checks.choice("init", init, ("k-means++", "samples")) == "samples":
-            return np.resize(_core.learn.shuffled(seed, len(self.block), 0, count), count)
-        return np.array(
-            _core.learn.kmeans_plus_plus(self.block, self.weights, self.space, count, seed)
-        )
+            return np.resize(_core.learn.shuffled(seed, len(self.block), 0, distinct), count)
+        spread = _core.learn.kmeans_plus_plus(self.block, self.weights, self.space, distinct, seed)
+        return np.resize(spread, count)
 
     def near_mean(self, count: int, seed: int) -> Units:
         """Small random weights: each feature moves a little of the way to a random row's."""

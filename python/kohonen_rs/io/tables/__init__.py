@@ -2,7 +2,7 @@
 
 `open_table` picks a reader: `delimited` and `workbook` are a `grid` whose header has to be found,
 and the `typed` formats describe themselves. All give batches of pyarrow columns, which `numbers`
-interprets, `features` gathers for training, and `output` writes back.
+interprets, `columns` judges, `features` gathers for training, and `output` writes back.
 """
 
 import os
@@ -16,8 +16,8 @@ import pyarrow as pa
 from kohonen_rs import checks
 from kohonen_rs.io.atomic import PathLike
 from kohonen_rs.io.som_pak import is_som_pak
+from kohonen_rs.io.tables.columns import stray_error
 from kohonen_rs.io.tables.delimited import Delimited
-from kohonen_rs.io.tables.features import stray_error
 from kohonen_rs.io.tables.numbers import as_text
 from kohonen_rs.io.tables.source import Options, Source
 

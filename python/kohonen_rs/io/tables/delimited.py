@@ -8,7 +8,6 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -89,7 +88,7 @@ class Delimited(Grid):
 
     def _regular_batches(self) -> Iterator[list[Array]]:
         names = list(map(str, range(self.width)))
-        with pa.OSFile(str(self.path)) as file, ThreadPoolExecutor(1) as pool:
+        with pa.OSFile(str(self.path)) as file:
             reader = arrow_csv.open_csv(
                 file,
                 arrow_csv.ReadOptions(
@@ -101,10 +100,7 @@ class Delimited(Grid):
                 arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             )
-            coming = pool.submit(next, reader, None)
-            while (batch := coming.result()) is not None:
-                coming = pool.submit(next, reader, None)  # parsed while this one is in use
-                yield batch.columns
+            yield from (batch.columns for batch in reader)
 
     def _find_separator(self) -> str:
         """The one that gives rows of equal length with the most numbers; on a tie, the first."""

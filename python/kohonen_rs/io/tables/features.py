@@ -1,21 +1,19 @@
-"""Choosing the columns to learn from, and gathering them in bounded memory."""
+"""Gathering the columns to learn from, in bounded memory."""
 
-import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kohonen_rs.io.tables.numbers import Array, Numbers, as_text, looks_like_number
+from kohonen_rs.io.tables.columns import Tally
+from kohonen_rs.io.tables.numbers import Array, Numbers, as_text
+from kohonen_rs.io.tables.parallel import map_ahead
 from kohonen_rs.io.tables.source import Batch, Source, counted, listing
 from kohonen_rs.io.tables.spool import Spool, spool
 
 MAX_LABELS = 100_000
-_SURELY_TEXT = 50
-"""A column with this many words, and fewer numbers, in the first batch is read no further."""
-_ROW_NAME = re.compile(r"id|index|row|no\.?|nr\.?|#|unnamed: 0|column 1", re.IGNORECASE)
 
 
 @dataclass
@@ -72,7 +70,7 @@ def gather_features(
     if labeled is not None:
         left_out[labeled] = "it is the label"
     tallies = [
-        _Tally(source, position, required=bool(chosen))
+        Tally(source, position, required=bool(chosen))
         for position in chosen or range(len(source.names))
         if position not in left_out
     ]
@@ -92,86 +90,6 @@ def gather_features(
             return reading.features(used, reasons)
 
 
-def stray_error(source: Source, batch: Batch, position: int, numbers: Numbers) -> ValueError:
-    at = int(numbers.strays[0])
-    cell, row = _cell(batch.columns[position], at), batch.rows[at]
-    fixes = [f"--missing {cell!r} if it means a missing value", f"--skip-row {row}"]
-    if re.fullmatch(r"[-+\d.,]*[.,]\d+", cell):
-        fixes.insert(0, "--decimal if the decimal mark was misjudged")
-    if row <= 20 and at < 3:
-        fixes.append("--header-row if the names are in another row")
-    return source.error(
-        f"row {row} has {cell!r} in the numeric column {source.names[position]!r}. "
-        f"Correct it, or pass {', or '.join(fixes)}"
-    )
-
-
-@dataclass(eq=False)
-class _Tally:
-    """What has been seen of a column."""
-
-    source: Source
-    position: int
-    required: bool
-    rows: int = 0
-    numbers: int = 0
-    words: int = 0
-    example: str = ""
-    vocabulary: set[str] = field(default_factory=set)
-    """Some of the words."""
-    error: ValueError | None = None
-    is_spelled: bool = False
-    """Whether the cells are plain text, and not categories or dates."""
-    counts_rows: bool = False
-    origin: float = 0
-
-    def read(self, batch: Batch) -> NDArray[np.float64]:
-        column = batch.columns[self.position]
-        found = self.source.notation.read(column)
-        if len(found.strays) and not self.words:
-            at = int(found.strays[0])
-            self.example = f"{_cell(column, at)!r} in row {batch.rows[at]}"
-            self.error = stray_error(self.source, batch, self.position, found)
-        if len(self.vocabulary) < 2:
-            self.vocabulary |= {_cell(column, at) for at in found.strays[:_SURELY_TEXT].tolist()}
-        if not self.rows:
-            self.origin, self.is_spelled = found.values[0], found.spelled is not None
-            self.counts_rows = self.source.has_header and bool(_ROW_NAME.fullmatch(self.name))
-        if self.counts_rows:
-            expected = self.origin + self.rows + np.arange(len(column))
-            self.counts_rows = bool((found.values == expected).all())
-        self.rows += len(column)
-        self.numbers += found.present
-        self.words += len(found.strays)
-        return found.values
-
-    @property
-    def name(self) -> str:
-        return self.source.names[self.position]
-
-    @property
-    def is_surely_text(self) -> bool:
-        return self.words >= _SURELY_TEXT and len(self.vocabulary) > 1
-
-    def objection(self, final: bool = False) -> str | None:
-        """Why the column is no feature. Raises an error if it is one, but holds a word."""
-        if self.error and self.required:
-            raise self.error
-        one_code = self.numbers and len(self.vocabulary) == 1
-        other_mark = self.is_spelled and all(map(looks_like_number, self.vocabulary))
-        if self.error and (self.words <= self.numbers or one_code or other_mark):
-            raise ValueError(f"{self.error}; --exclude {self.name!r} leaves the column out")
-        if self.words:
-            return f"{'mostly ' * bool(self.numbers)}text, such as {self.example}"
-        if self.required and not self.numbers and final:
-            raise self.source.error(f"the column {self.name!r} has no values")
-        if self.required:
-            return None
-        if (self.counts_rows and self.rows > 2) or self.name.startswith("__index_level_"):
-            return "it only numbers the rows"
-        return None if self.numbers else "no values"
-
-
 class _Reading:
     """One pass over a table, which keeps its usable rows."""
 
@@ -183,19 +101,24 @@ class _Reading:
         self.labels: dict[str, int] = {}
 
     def fill(
-        self, tallies: list[_Tally], used: list[_Tally] | None, advance: Callable[[int], object]
-    ) -> list[_Tally]:
+        self, tallies: list[Tally], used: list[Tally] | None, advance: Callable[[int], object]
+    ) -> list[Tally]:
         """Write the `used` columns, or those that the first batch shows to be numeric."""
         watched = tallies if used is None else used
         for tally in watched:
             tally.rows = tally.numbers = 0
-        for batch in self.source.batches():
-            columns = {tally: tally.read(batch) for tally in watched}
+
+        def read(batch: Batch) -> tuple[Batch, dict[Tally, Numbers]]:
+            return batch, {t: self.source.notation.read(batch.columns[t.position]) for t in watched}
+
+        for batch, found in map_ahead(read, self.source.batches()):
+            for tally in watched:
+                tally.add(batch, found[tally])
             numeric = [tally for tally in watched if tally.objection() is None]
             if used is None:
                 used, watched = numeric, [t for t in watched if not t.is_surely_text]
             if used:
-                self._write(batch, [columns[tally] for tally in used])
+                self._write(batch, [found[tally].values for tally in used])
             advance(len(batch.rows))
         return used or []
 
@@ -217,7 +140,7 @@ class _Reading:
             raise self.source.error(f"the --label column has over {MAX_LABELS:,} distinct values")
         return np.array([*codes, -1], np.int32)[np.asarray(found.indices.fill_null(-1), np.intp)]
 
-    def features(self, used: list[_Tally], left_out: dict[str, str]) -> Features:
+    def features(self, used: list[Tally], left_out: dict[str, str]) -> Features:
         return Features(
             values=self.values.values().reshape(self.rows, len(used)),
             names=[tally.name for tally in used],
@@ -229,10 +152,6 @@ class _Reading:
             label_codes=None if self.label is None else self.codes.values(),
             label_names=list(self.labels),
         )
-
-
-def _cell(column: Array, at: int) -> str:
-    return str(as_text(column[at : at + 1])[0].as_py()).strip()[:40]
 
 
 def _named(source: Source, entries: Sequence[str], option: str, split: bool = True) -> list[int]:

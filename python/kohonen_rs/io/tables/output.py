@@ -5,13 +5,12 @@ in front; numbers do not.
 """
 
 from collections.abc import Sequence
-from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from kohonen_rs.io.tables.numbers import Array, Numbers, as_text, is_numeric, mask
-from kohonen_rs.io.text import write_lines
+from kohonen_rs.io.text import encoded_lines
 
 _FORMULA = r"^[\s\pZ\pC]*[-=+@＝＋－＠]|^[\t\r]"
 _NEEDS_QUOTES = '[",;\t\r\n]'
@@ -34,13 +33,13 @@ def csv_cells(column: Array, numbers: Numbers | None = None) -> Array:
     return pc.replace_with_mask(numbers.spelled, others, _text_cells(column.filter(others)))
 
 
-def write_header(file: IO[bytes], names: Sequence[str]) -> None:
-    file.write(",".join(_text_cells(pa.array(names)).to_pylist()).encode() + b"\n")
+def header_line(names: Sequence[str]) -> bytes:
+    return ",".join(_text_cells(pa.array(names)).to_pylist()).encode() + b"\n"
 
 
-def write_rows(file: IO[bytes], cells: Sequence[Array]) -> None:
-    """Write columns that come from `csv_cells`."""
-    write_lines(file, pc.binary_join_element_wise(*cells, ",", null_handling="replace"))
+def row_lines(cells: Sequence[Array]) -> list[bytes]:
+    """Columns that come from `csv_cells`, as pieces of the file."""
+    return encoded_lines(pc.binary_join_element_wise(*cells, ",", null_handling="replace"))
 
 
 def _text_cells(text: Array) -> Array:
