@@ -1,7 +1,7 @@
 """Keeping the matrix products of NumPy and SciPy on one thread.
 
 Their threads spin while they wait for each other. On a busy machine that makes a run of small
-products up to a hundred times slower, and on an idle one it gains nothing.
+products up to a hundred times slower, and on an idle one it gains little.
 """
 
 import sys

@@ -114,3 +114,9 @@ def test_batches_keep_values_labels_and_line_numbers(tmp_path, monkeypatch):
     path.write_text(path.read_text() + "1 oops\n2 3\n")
     with pytest.raises(ValueError, match=r"line 52.*oops"):
         kr.read_som_pak(path)
+
+
+@pytest.mark.parametrize("rest", ["a", "a weight=3"])
+def test_the_command_says_that_it_skips_qualifiers(kohonen, tmp_path, rest):
+    (tmp_path / "a.dat").write_text(f"2\n1 2\n3 5 {rest}\n")
+    assert ("qualifiers" in kohonen("train", "a.dat", "-o", "map").stdout) == ("=" in rest)

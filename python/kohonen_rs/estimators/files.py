@@ -30,7 +30,6 @@ def read_som_pak(path: PathLike, *, encoding: str | None = None) -> Any:
 
     `X` is (rows, components), with NaN for a missing value. `labels` is (rows,): each row's labels
     joined by spaces, or "". A map has them as `unit_labels_`, in its shape. An LVQ_PAK codebook has
-    no lattice, so it is read as data. The qualifiers `weight=` and `fixed=` are skipped, as
-    SOM_PAK skips them unless told otherwise.
+    no lattice, so it is read as data. The qualifiers `weight=` and `fixed=` are skipped.
     """
     return som_pak.read(path, encoding, SOM)

@@ -33,6 +33,8 @@ class SomPakFile:
 
     def __init__(self, path: PathLike, encoding: str | None = None) -> None:
         self.path, self._encoding = path, encoding
+        self.has_qualifiers = False
+        """Whether a line that was read had `weight=` or `fixed=`."""
         head = list(islice(_content(path, encoding), 2))
         header = _HEADER.fullmatch(_spaced(head[0][1])) if head else None
         if header is None:
@@ -81,6 +83,7 @@ class SomPakFile:
             raise
         rests = pc.binary_join(pc.list_slice(words, self.dimension), " ")
         labels = pc.utf8_ltrim(pc.replace_substring_regex(rests, _QUALIFIER, ""), " ")
+        self.has_qualifiers |= not labels.equals(rests)
         return np.array(numbers), values.reshape(len(lines), -1), labels
 
     def _error(self, line: int, problem: str) -> ValueError:

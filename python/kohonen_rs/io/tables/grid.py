@@ -1,7 +1,7 @@
 """Tables that people lay out themselves: cells of text among titles, gaps and totals."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
@@ -83,7 +83,7 @@ class Grid(Source):
             self.notes["header"] = "no header found: columns are named by their position"
         return first
 
-    def _find_decimal(self, columns: Iterable[Array], separator: str | None) -> None:
+    def _find_decimal(self, columns: Sequence[Array], separator: str | None) -> None:
         if self.options.decimal is not None:
             return
         decimal, doubtful = decimal_mark(columns, separator)

@@ -1,9 +1,8 @@
 """Which cells are numbers, and what they are worth."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -113,23 +112,25 @@ class Notation:
         return Numbers(values, np.flatnonzero(strays if words is None else strays | words), spelled)
 
 
-def decimal_mark(columns: Iterable[Array], separator: str | None) -> tuple[str | None, str | None]:
-    """The mark that most numbers need. If none tells, a cell that could be read in two ways."""
-    points, commas, doubtful = 0, 0, None
-    for column in columns:
-        marked = column.filter(pc.or_(contains(column, "."), contains(column, ",")))
-        cells = pc.utf8_trim_whitespace(marked[:_EVIDENCE_CELLS])
-        point, comma = (
-            mask(pc.match_substring_regex(cells, p)) for p in (_WITH_POINT, _WITH_COMMA)
-        )
-        if 2 * np.count_nonzero(point | comma) < len(cells):
-            continue
-        points += int(np.count_nonzero(point & ~comma))
-        commas += int(np.count_nonzero(comma & ~point))
-        # 1.234 is in doubt only between semicolons, which hint at decimal commas.
-        both = compress(cells.to_pylist(), point & comma)
-        doubtful = doubtful or next((c for c in both if "," in c or separator == ";"), None)
-    return ("," if commas > points else ".", None) if points or commas else (None, doubtful)
+def decimal_mark(columns: Sequence[Array], separator: str | None) -> tuple[str | None, str | None]:
+    """The mark that most numbers need. If none tells, a cell that could be read in two ways.
+
+    The evidence is each column's first cells with a mark, if at least half of them are numbers.
+    All columns are looked at together, since a table may have tens of thousands.
+    """
+    text = pa.chunked_array(columns, pa.string()).combine_chunks()
+    marked = np.flatnonzero(mask(pc.or_(contains(text, "."), contains(text, ","))))
+    owners = np.searchsorted(np.cumsum([len(column) for column in columns]), marked, "right")
+    early = np.arange(len(marked)) - np.searchsorted(owners, owners) < _EVIDENCE_CELLS
+    cells, owners = pc.utf8_trim_whitespace(text.take(_from_numpy(marked[early]))), owners[early]
+    point, comma = (mask(pc.match_substring_regex(cells, p)) for p in (_WITH_POINT, _WITH_COMMA))
+    counted = (2 * np.bincount(owners, point | comma) >= np.bincount(owners))[owners]
+    points, commas = (np.count_nonzero(counted & only) for only in (point > comma, comma > point))
+    if points or commas:
+        return "," if commas > points else ".", None
+    # 1.234 is in doubt only between semicolons, which hint at decimal commas.
+    doubtful = counted & point & comma & (mask(contains(cells, ",")) | (separator == ";"))
+    return None, cells[int(doubtful.argmax())].as_py() if doubtful.any() else None
 
 
 def is_numeric(kind: Any) -> bool:
@@ -165,9 +166,16 @@ def _to_numpy(column: Array) -> NDArray[Any]:
     )
 
 
+def _from_numpy(values: NDArray[Any]) -> Array:
+    """So does `pa.array`."""
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
+
+
 def _cast(text: Array) -> NDArray[np.float64] | None:
     try:
-        text[:64].cast(pa.float64())  # Failing is slow, so a column of words fails here.
+        if len(text) > 1024:
+            text[:64].cast(pa.float64())  # Failing is slow, so a column of words fails here.
         return _to_numpy(text.cast(pa.float64()))
     except pa.ArrowInvalid:
         return None

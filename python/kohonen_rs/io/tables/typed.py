@@ -82,6 +82,8 @@ class SomPakData(Source):
 
     def _read(self) -> Iterator[Batch]:
         for rows, vectors, labels in self._file.batches():
+            if self._file.has_qualifiers:
+                self.notes["qualifiers"] = "left out: the qualifiers weight= and fixed="
             columns = [pa.array(column, from_pandas=True) for column in vectors.T]
             # A dictionary keeps labels such as "7" from being taken for measurements.
             yield Batch(rows, columns + [labels.dictionary_encode()] * self._labeled)
