@@ -87,6 +87,18 @@ pub fn stratified(
         .filter(move |chosen| range.contains(chosen))
 }
 
+/// Settings for a property test that tries the same cases on every run.
+#[cfg(test)]
+pub(crate) fn seeded_cases(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_iters: 0,
+        ..Default::default()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

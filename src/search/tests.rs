@@ -1,7 +1,6 @@
 //! Every strategy at every SIMD level against a naive search.
 
-use proptest::prelude::{ProptestConfig, any, proptest};
-use proptest::test_runner::RngSeed;
+use proptest::prelude::{any, proptest};
 
 use super::*;
 use crate::rng::Rng;
@@ -140,12 +139,7 @@ fn check_random_case(seed: u64) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        max_shrink_iters: 0,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(crate::rng::seeded_cases(256))]
 
     #[test]
     fn every_strategy_finds_the_exact_nearest(seed in any::<u64>()) {

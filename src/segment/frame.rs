@@ -123,19 +123,27 @@ impl Frame {
         self.noise.correlation.min(12.0)
     }
 
+    /// The angle by which this sensor may bend a plane: up to 3°, and none with independent noise.
+    pub fn warp(&self) -> f64 {
+        3f64.to_radians()
+            * ((self.noise.correlation - 2.0) / 4.0)
+                .clamp(0.0, 1.0)
+                .sqrt()
+    }
+
     /// By how much χ² may rise when two planes fuse, given the smaller one's size n and the length of
     /// their border.
     ///
     /// It is the sum of what chance gives, what a border that is free to wander gains from the noise,
     /// and two terms for the slow warp of sensors with correlated noise: an offset of a few σ, and
-    /// a bend of 3°.
+    /// a bend by [`Self::warp`].
     pub fn allowance(&self) -> impl Fn(f64, f64) -> f64 + use<> {
         let (noise, kappa) = (&self.noise, self.noise.correlation);
         let (chance, per_side) = (CHANCE * kappa, kappa.sqrt());
         let offset = 0.2 + 0.4 * (self.grain() - 1.0);
         // Two squares of n pixels that meet at the angle α leave χ² = (α n footprint / σ)² / 24.
-        let slope = 3f64.to_radians() / (noise.sigma / noise.footprint).hypot(FLOOR);
-        let bend = slope * slope / 24.0 * ((kappa - 2.0) / 4.0).clamp(0.0, 1.0);
+        let slope = self.warp() / (noise.sigma / noise.footprint).hypot(FLOOR);
+        let bend = slope * slope / 24.0;
         move |n, border| chance + per_side * border + (offset + bend * n) * n
     }
 

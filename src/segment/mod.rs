@@ -7,6 +7,7 @@
 mod bits;
 mod borders;
 mod compete;
+mod coplanar;
 mod frame;
 mod fuse;
 mod grouping;
@@ -22,8 +23,9 @@ mod sets;
 mod tests;
 mod tree;
 
+pub use coplanar::coplanar_groups;
 pub use grouping::Contact;
 pub use multilayer::{Vector, feature_vectors, spreads, train_layer};
 pub use patchwork::Patchwork;
-pub use regions::{Region, coplanar_groups, regions};
+pub use regions::{Region, regions};
 pub use tree::{Tree, plane_misfits};

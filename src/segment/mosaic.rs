@@ -221,15 +221,16 @@ impl Mosaic {
     pub fn connect(&mut self, runner: &Runner) -> Result<(usize, Vec<Link>)> {
         let mut sets = Sets::new(self.pieces.len())?;
         let mut links = reserved(self.pieces.len())?;
-        dispatch!(runner.level(), _simd => self.for_each_contact(runner, #[inline(always)] |a, b, length| {
-                    let unit = self.pieces[a].unit;
-                    if unit == self.pieces[b].unit && unit != NO_UNIT {
-                        sets.join(a as u32, b as u32);
-        Ok(())
-        } else {
-        push(&mut links, Link::new(a as u32, b as u32, length))
-                    }
-                }))?;
+        dispatch!(runner.level(), _simd => {
+            self.for_each_contact(runner, #[inline(always)] |a, b, length| {
+                let unit = self.pieces[a].unit;
+                if unit != self.pieces[b].unit || unit == NO_UNIT {
+                    return push(&mut links, Link::new(a as u32, b as u32, length));
+                }
+                sets.join(a as u32, b as u32);
+                Ok(())
+            })
+        })?;
         let (numbers, count) = sets.numbered();
         for (piece, &number) in self.pieces.iter_mut().zip(&numbers) {
             piece.unit = number;

@@ -7,25 +7,18 @@
 use super::bits::{self, Piece};
 use super::borders::Patch;
 use super::frame::Frame;
-use super::fuse::Model;
 use super::least_squares::Eliminated;
 use super::mosaic::Batch;
-use super::plane::{Moments, POOR_FIT};
 use super::quadric::Quadric;
 use crate::error::Result;
-use crate::memory::reserved;
 use crate::parallel::Runner;
-use crate::surface::vector::{angle, axes_around, dot, minus};
+use crate::surface::vector::{axes_around, dot, minus};
 use crate::surface::{Noise, RangeImage, SurfaceType};
 
 /// A region whose normal turns by less than this across it is flat, in radians.
 const FLAT: f64 = 0.17;
 /// A sensor with correlated noise warps a plane by this much more, per pixel of correlation.
 const WARP: f64 = 0.04;
-/// Coplanar regions differ in direction by less than this, in radians.
-const PARALLEL: f64 = 0.17;
-/// A region is compared with this many of the largest planes.
-const LARGEST_PLANES: usize = 256;
 
 /// One region.
 #[derive(Debug, Clone, Copy)]
@@ -151,57 +144,4 @@ fn curvature(gram: [[f64; 8]; 8]) -> ([f64; 2], f64) {
         [mean, (r * t - s * s) / (g * g)],
         fits.misfits[if zz == free { 7 } else { 6 }],
     )
-}
-
-/// Groups the regions with the labels 1 to `count`, largest first, that lie in one plane, whether
-/// they touch or not. Returns each one's group, numbered from 0.
-pub fn coplanar_groups(
-    image: RangeImage,
-    noise: &Noise,
-    labels: &[i32],
-    count: usize,
-    runner: &Runner,
-) -> Result<Vec<u32>> {
-    let frame = Frame::new(image, noise, runner)?;
-    let regions = Batch::moments_by_label(&Batch::of_labels(&frame, labels, runner)?, count)?;
-    let allowance = frame.allowance();
-    let (mut planes, mut groups) = (Vec::<(u32, Moments)>::new(), reserved(count)?);
-    let normal = |moments: &Moments| frame.chart.normal(moments.fit().0);
-    let mut fresh = 0;
-    for region in &regions {
-        runner.check()?;
-        let cost = |plane: &Moments| {
-            let mut union = *plane;
-            union += region;
-            let parallel = angle(normal(plane), normal(region)) < PARALLEL;
-            let rise = union.misfit() - plane.misfit() - region.misfit();
-            if parallel {
-                rise / (allowance(region.count, 0.0) + region.count)
-            } else {
-                f64::INFINITY
-            }
-        };
-        let flat = region.misfit() < POOR_FIT * region.count;
-        let costs = planes
-            .iter_mut()
-            .filter(|_| flat)
-            .map(|plane| (cost(&plane.1), plane));
-        match costs
-            .filter(|(cost, _)| *cost < 1.0)
-            .min_by(|a, b| a.0.total_cmp(&b.0))
-        {
-            Some((_, (group, plane))) => {
-                *plane += region;
-                groups.push(*group);
-            }
-            None => {
-                if flat && planes.len() < LARGEST_PLANES {
-                    planes.push((fresh, *region));
-                }
-                groups.push(fresh);
-                fresh += 1;
-            }
-        }
-    }
-    Ok(groups)
 }

@@ -58,7 +58,7 @@ fn naive_components(labels: &[i32], width: usize) -> Vec<usize> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 48, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+    #![proptest_config(crate::rng::seeded_cases(48))]
 
     #[test]
     fn units_borders_and_moments_match_a_label_image(height in 1..28usize, width in 1..36usize, seed: u64) {

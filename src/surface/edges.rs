@@ -5,6 +5,10 @@
 //! between a feature's means ahead of and behind a pixel, where that peaks and where it is much
 //! smaller a little further on, as it is not on a surface that merely curves.
 
+use std::ops::Range;
+
+use fearless_simd::dispatch;
+
 use super::maps::{JOB, Maps};
 use super::window::tolerance;
 use crate::error::Result;
@@ -30,6 +34,9 @@ const LEAST_CREASE: f32 = 0.15;
 /// A jump is followed across a shadow of up to this many pixels.
 const WIDEST_SHADOW: usize = 24;
 
+/// The pixels that are sifted at a time.
+const RUN: usize = 1024;
+
 /// A pixel in its row or its column.
 #[derive(Clone, Copy)]
 struct Line {
@@ -51,28 +58,20 @@ impl Line {
 impl Maps<'_> {
     /// Writes each pixel's [`Edge`].
     pub fn edges(&self, edges: &mut [u8], runner: &Runner) -> Result<()> {
-        self.for_each_pixel(edges, runner, |lines, edge| {
-            let jump = lines
-                .iter()
-                .any(|&line| self.occludes(line, 1) || self.occludes(line, -1));
-            *edge = if jump { Edge::Jump } else { Edge::None } as u8;
-        })?;
+        self.mark_jumps(edges, runner)?;
 
-        let growth = |at: usize| {
-            let key = self.keys[at];
-            self.noise.growth_at(key) / self.noise.footprint_at(key)
-        };
+        let growth = |key| self.noise.growth_at(key) / self.noise.footprint_at(key);
         let scatter = [0, 1, 2].map(|axis| self.scatter(|at| self.normals[at][axis], growth));
         let scatter = scatter.iter().map(|s| s * s).sum::<f32>().sqrt();
         // What the noise model gives the slope of a plane through the window.
         let gain = ((12.0 * self.sensor.correlation).sqrt() / self.side().powi(2)) as f32;
         let scatter = scatter.max(gain * self.noise.sigma);
-        let least = |at| LEAST_CREASE.max(2.5 * scatter * growth(at));
+        let least = |key| LEAST_CREASE.max(2.5 * scatter * growth(key));
         self.mark_steps(Edge::Crease, self.normals, least, edges, runner)?;
 
         let tolerance = self.curvature_tolerance();
         // A step that turns the normal by less than 1° across the window is not worth a line.
-        let least = |at| tolerance(at).max(0.004 / (self.radius as f32 * self.footprint(at)));
+        let least = |key| tolerance(key).max(0.004 / (self.radius as f32 * self.footprint(key)));
         self.mark_steps(
             Edge::Smooth,
             self.mean.as_chunks::<1>().0,
@@ -82,32 +81,74 @@ impl Maps<'_> {
         )
     }
 
-    /// Calls `visit` with each pixel's row and column, and its entry in `out`.
-    fn for_each_pixel<T: Send>(
+    /// Few pixels are edges. So `sift` flags the suspects in a run of pixels, in plain loops that
+    /// vectorize, and only those are judged, from their row and column. `out` keeps the others.
+    fn judge_suspects<T: Send>(
         &self,
         out: &mut [T],
         runner: &Runner,
-        visit: impl Fn([Line; 2], &mut T) + Sync,
+        sift: impl Fn(Range<usize>, &mut [bool]) + Sync,
+        judge: impl Fn([Line; 2]) -> T + Sync,
     ) -> Result<()> {
-        let (width, height) = (self.image.width, self.image.height);
         runner.for_each(out.chunks_mut(JOB).enumerate(), |(job, out)| {
-            let (mut row, mut col) = (job * JOB / width, job * JOB % width);
-            for (at, entry) in (job * JOB..self.keys.len()).zip(out) {
-                let line = |step, position, len| Line {
-                    at,
-                    step,
-                    position,
-                    len,
-                };
-                visit([line(1, col, width), line(width, row, height)], entry);
-                (row, col) = if col + 1 == width {
-                    (row + 1, 0)
-                } else {
-                    (row, col + 1)
-                };
+            for (start, out) in (job * JOB..).step_by(RUN).zip(out.chunks_mut(RUN)) {
+                let (run, suspects) = (start..start + out.len(), &mut [false; RUN][..out.len()]);
+                dispatch!(runner.level(), _simd => sift(run.clone(), suspects));
+                for at in run.filter(|at| suspects[at - start]) {
+                    out[at - start] = judge(self.lines_through(at));
+                }
             }
             Ok(())
         })
+    }
+
+    /// A pixel's row and its column.
+    #[inline(always)]
+    fn lines_through(&self, at: usize) -> [Line; 2] {
+        let (width, height) = (self.image.width, self.image.height);
+        [(1, at % width, width), (width, at / width, height)].map(|(step, position, len)| Line {
+            at,
+            step,
+            position,
+            len,
+        })
+    }
+
+    /// Marks the jumps, and clears the other pixels.
+    fn mark_jumps(&self, edges: &mut [u8], runner: &Runner) -> Result<()> {
+        let (keys, noise, width) = (&self.keys, self.noise, self.image.width);
+        edges.fill(Edge::None as u8);
+        self.judge_suspects(
+            edges,
+            runner,
+            #[inline(always)]
+            |run, suspects| {
+                let mut floors = [0.0; RUN];
+                for (floor, &key) in floors.iter_mut().zip(&keys[run.clone()]) {
+                    *floor = key - tolerance(noise.sigma_at(key), noise.footprint_at(key));
+                }
+                for offset in [1, -1, width as isize, -(width as isize)] {
+                    let skipped = (-offset - run.start as isize).max(0) as usize;
+                    let first = (run.start + skipped).wrapping_add_signed(offset);
+                    let own = suspects.iter_mut().zip(&floors).skip(skipped);
+                    for ((suspect, floor), next) in own.zip(keys.get(first..).unwrap_or_default()) {
+                        *suspect |= (next <= floor) | (next.is_nan() & !floor.is_nan());
+                    }
+                }
+            },
+            |lines| {
+                (if self.is_jump(lines) {
+                    Edge::Jump
+                } else {
+                    Edge::None
+                }) as u8
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn is_jump(&self, lines: [Line; 2]) -> bool {
+        (lines.iter()).any(|&line| self.occludes(line, 1) || self.occludes(line, -1))
     }
 
     /// Whether the surface falls away from this pixel to the next one in `direction`.
@@ -141,61 +182,88 @@ impl Maps<'_> {
         &self,
         kind: Edge,
         values: &[[f32; N]],
-        least: impl Fn(usize) -> f32 + Sync,
+        least: impl Fn(f32) -> f32 + Sync,
         edges: &mut [u8],
         runner: &Runner,
     ) -> Result<()> {
         let reach = self.radius as isize + 1;
         // This far from a step, the window and the means no longer feel it.
         let flank = 2 * reach;
-        let mut steps = filled([0f32; 2], values.len())?;
-        self.for_each_pixel(&mut steps, runner, |lines, steps| {
-            for (line, step) in lines.iter().zip(steps) {
-                if line.at(-reach).and(line.at(reach)).is_none() {
-                    continue;
-                }
-                let mut sum = [0.0; N];
-                for offset in 1..reach as usize + 1 {
-                    let ahead = values[line.at + offset * line.step];
-                    let behind = values[line.at - offset * line.step];
-                    (0..N).for_each(|c| sum[c] += ahead[c] - behind[c]);
-                }
-                *step = sum.iter().map(|s| s * s).sum::<f32>().sqrt() / reach as f32;
-            }
-        })?;
-
-        let mut strengths = filled(0.0, values.len())?;
-        let known = &*edges;
         // Other edges disturb the curvature much further than the normals.
         let (clearance, sharpness) = match kind {
             Edge::Smooth => (flank, 4.5),
             _ => (1 + reach / 2, 1.7),
         };
-        self.for_each_pixel(&mut strengths, runner, |lines, strength| {
-            let [across, down] = steps[lines[0].at];
-            let axis = usize::from(down > across || across.is_nan());
-            let (line, peak) = (lines[axis], across.max(down));
-            let step = |offset| line.at(offset).map_or(0.0, |at| steps[at][axis]);
-            let near = |line: &Line| {
-                (-clearance..=clearance)
-                    .any(|offset| line.at(offset).is_some_and(|at| known[at] != 0))
-            };
-            let is_ridge = peak > step(-1)
-                && peak >= step(1)
-                && peak > least(line.at)
-                && (2..=reach).all(|offset| peak > step(-offset) && peak >= step(offset))
-                && peak > sharpness * 0.5 * (step(-flank).max(0.0) + step(flank).max(0.0))
-                && !values[line.at][0].is_nan()
-                && !near(&line)
-                && (kind == Edge::Crease || !near(&lines[1 - axis]));
-            *strength = if is_ridge {
-                (peak / least(line.at) - 1.0).clamp(0.01, 2.0)
-            } else {
-                0.0
-            };
-        })?;
+        let steps = self.steps(values, reach as usize, runner)?;
+        let mut strengths = filled(0.0, values.len())?;
+        self.judge_suspects(
+            &mut strengths,
+            runner,
+            #[inline(always)]
+            |run, suspects| {
+                let steps = steps[0][run.clone()].iter().zip(&steps[1][run.clone()]);
+                for ((suspect, &key), (across, &down)) in
+                    suspects.iter_mut().zip(&self.keys[run]).zip(steps)
+                {
+                    *suspect = across.max(down) > least(key);
+                }
+            },
+            |lines| {
+                let at = lines[0].at;
+                let (across, down) = (steps[0][at], steps[1][at]);
+                let axis = usize::from(down > across || across.is_nan());
+                let (line, peak) = (lines[axis], across.max(down));
+                let step = |offset| line.at(offset).map_or(0.0, |at| steps[axis][at]);
+                let near = |line: &Line| {
+                    (-clearance..=clearance)
+                        .any(|offset| line.at(offset).is_some_and(|at| edges[at] != 0))
+                };
+                let is_ridge = (1..=reach)
+                    .all(|offset| peak > step(-offset) && peak >= step(offset))
+                    && peak > sharpness * 0.5 * (step(-flank).max(0.0) + step(flank).max(0.0))
+                    && !values[at][0].is_nan()
+                    && !near(&line)
+                    && (kind == Edge::Crease || !near(&lines[1 - axis]));
+                match is_ridge {
+                    true => (peak / least(self.keys[at]) - 1.0).clamp(0.01, 2.0),
+                    false => 0.0,
+                }
+            },
+        )?;
         drop(steps);
         self.keep_chains(kind, &mut strengths, edges, runner)
+    }
+
+    /// Along the rows and down the columns, the distance between the means of the `reach` values
+    /// ahead of each pixel and behind it. It is zero where the image ends sooner.
+    fn steps<const N: usize>(
+        &self,
+        values: &[[f32; N]],
+        reach: usize,
+        runner: &Runner,
+    ) -> Result<[Vec<f32>; 2]> {
+        let width = self.image.width;
+        let mut steps = [filled(0.0, values.len())?, filled(0.0, values.len())?];
+        for (steps, lag) in steps.iter_mut().zip([1, width]) {
+            let inner = reach * lag..values.len().saturating_sub(reach * lag);
+            let jobs = steps
+                .get_mut(inner.clone())
+                .unwrap_or_default()
+                .chunks_mut(JOB);
+            runner.for_each(jobs.zip(inner.step_by(JOB)), |(steps, first)| {
+                dispatch!(runner.level(), _simd => {
+                    for (steps, start) in steps.chunks_mut(RUN).zip((first..).step_by(RUN)) {
+                        write_steps(values, start, [lag, reach], steps);
+                    }
+                });
+                Ok(())
+            })?;
+        }
+        for row in steps[0].chunks_mut(width) {
+            row[..reach.min(width)].fill(0.0);
+            row[width.saturating_sub(reach)..].fill(0.0);
+        }
+        Ok(steps)
     }
 
     /// Marks the chains of candidates that are long or strong. Noise makes them about a window long.
@@ -236,5 +304,72 @@ impl Maps<'_> {
                 .for_each(|at| edges[at] = kind as u8);
         }
         Ok(())
+    }
+}
+
+/// The steps of the pixels from `start` on, along a line whose pixels lie `lag` apart.
+#[inline(always)]
+fn write_steps<const N: usize>(
+    values: &[[f32; N]],
+    start: usize,
+    [lag, reach]: [usize; 2],
+    steps: &mut [f32],
+) {
+    let sums = &mut [[0.0; N]; RUN][..steps.len()];
+    for offset in (1..=reach).map(|offset| offset * lag) {
+        let ahead = values[start + offset..].as_flattened();
+        let behind = values[start - offset..].as_flattened();
+        for (sum, (ahead, behind)) in sums
+            .as_flattened_mut()
+            .iter_mut()
+            .zip(ahead.iter().zip(behind))
+        {
+            *sum += ahead - behind;
+        }
+    }
+    for (step, sum) in steps.iter_mut().zip(sums) {
+        *step = sum.iter().map(|s| s * s).sum::<f32>().sqrt() / reach as f32;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::rng::Rng;
+    use crate::simd::available_levels;
+    use crate::surface::{FeatureSlices, Noise, Projection, RangeImage, Samples};
+
+    proptest! {
+        #![proptest_config(crate::rng::seeded_cases(24))]
+
+        #[test]
+        fn sifting_and_steps_match_a_walk_over_every_pixel(height in 1..70usize, width in 1..70usize, seed: u64) {
+            let (mut rng, pixels) = (Rng::new(seed), height * width);
+            let z: Vec<f32> = (0..pixels).map(|_| [0.0, 0.0, 0.0, 3.0, 9.0, f32::NAN][rng.below(6)]).collect();
+            let normals: Vec<[f32; 3]> = (0..pixels).map(|_| [0; 3].map(|_| rng.below(9) as f32)).collect();
+            let projection = Projection::Heights { spacing: [1.0; 2], scale: 1.0 };
+            let image = RangeImage::new(Samples::F32(&z), [height, width], projection).unwrap();
+            let noise = Noise { sigma: 0.2, reference: 0.0, exponent: 0.0, correlation: 1.0, footprint: 1.0 };
+            let features = FeatureSlices { normals: &normals, mean: &z, gaussian: &z };
+            for (_, level) in available_levels() {
+                let runner = Runner::new(1).with_level(level);
+                let maps = Maps::new(image, &noise, 5, features, &runner).unwrap();
+                let mut edges = vec![9; pixels];
+                maps.mark_jumps(&mut edges, &runner).unwrap();
+                let steps = maps.steps(&normals, 2, &runner).unwrap();
+                for (at, &edge) in edges.iter().enumerate() {
+                    let lines = maps.lines_through(at);
+                    prop_assert_eq!(edge, u8::from(maps.is_jump(lines)));
+                    for (line, steps) in lines.iter().zip(&steps) {
+                        let value = |offset, c: usize| line.at(offset).map_or(f32::NAN, |at| normals[at][c]);
+                        let step = |c| (value(1, c) + value(2, c) - value(-1, c) - value(-2, c)) / 2.0;
+                        let length = (0..3).map(|c| step(c).powi(2)).sum::<f32>().sqrt();
+                        prop_assert_eq!(steps[at], length.max(0.0));
+                    }
+                }
+            }
+        }
     }
 }

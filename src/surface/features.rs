@@ -217,9 +217,16 @@ impl Scratch {
     /// Divides by ‖m‖. In a loop of its own, the square root's latency overlaps with the next ones.
     #[inline(always)]
     fn write(&self, reader: &Reader, tile: &Tile, out: &mut Features) {
+        let [x, y, z, h, k] = &self.results;
         for (from, to) in tile.lines(reader.image.width) {
             finish(
-                self.results.each_ref().map(|plane| &plane[from.clone()]),
+                [
+                    &x[from.start..],
+                    &y[from.start..],
+                    &z[from.start..],
+                    &h[from.start..],
+                    &k[from.start..],
+                ],
                 (1.0 / reader.chart.unit) as f32,
                 &mut out.normals[to.clone()],
                 &mut out.mean[to.clone()],

@@ -103,23 +103,24 @@ impl<'a> Maps<'a> {
         let tolerance = self.curvature_tolerance();
         runner.for_each(types.chunks_mut(JOB).enumerate(), |(job, types)| {
             for (at, kind) in (job * JOB..self.keys.len()).zip(types) {
-                *kind = SurfaceType::of(self.mean[at], self.gaussian[at], tolerance(at)) as u8;
+                *kind = SurfaceType::of(self.mean[at], self.gaussian[at], tolerance(self.keys[at]))
+                    as u8;
             }
             Ok(())
         })
     }
 
-    /// The curvature that cannot be told from zero at a pixel: within the noise, or with a radius
+    /// The curvature that cannot be told from zero at a key: within the noise, or with a radius
     /// of more than fifty images.
-    pub(super) fn curvature_tolerance(&self) -> impl Fn(usize) -> f32 + Sync {
-        let growth = |at: usize| self.noise.growth_at(self.keys[at]);
+    pub(super) fn curvature_tolerance(&self) -> impl Fn(f32) -> f32 + Sync {
+        let growth = |key| self.noise.growth_at(key);
         // The operators' own gain is a floor, for terraces leave most windows without scatter.
         let gain = 19.0 / self.side().powi(3) / self.sensor.footprint.powi(2);
         let scatter = self
             .scatter(|at| self.mean[at], growth)
             .max((gain * self.sensor.sigma) as f32);
         let pixels = 50.0 * self.image.width.max(self.image.height) as f32;
-        move |at| 5.0 * scatter * growth(at) + 1.0 / (pixels * self.footprint(at))
+        move |key| 5.0 * scatter * growth(key) + 1.0 / (pixels * self.footprint(key))
     }
 
     /// The side of the window.
@@ -127,9 +128,9 @@ impl<'a> Maps<'a> {
         (2 * self.radius + 1) as f64
     }
 
-    /// The distance between neighboring rays at a pixel, in the image's unit.
-    pub(super) fn footprint(&self, at: usize) -> f32 {
-        let key = self.keys[at];
+    /// The distance between neighboring rays at a key, in the image's unit.
+    #[inline(always)]
+    pub(super) fn footprint(&self, key: f32) -> f32 {
         let stretch = if self.image.is_perspective() {
             key * key
         } else {
@@ -138,13 +139,9 @@ impl<'a> Maps<'a> {
         self.unit * self.noise.footprint_at(key) / stretch
     }
 
-    /// The standard deviation of `value / growth`, from second differences between windows that do
+    /// The standard deviation of a pixel's `value` over its key's `growth`, from second differences between windows that do
     /// not overlap.
-    pub(super) fn scatter(
-        &self,
-        value: impl Fn(usize) -> f32,
-        growth: impl Fn(usize) -> f32,
-    ) -> f32 {
+    pub(super) fn scatter(&self, value: impl Fn(usize) -> f32, growth: impl Fn(f32) -> f32) -> f32 {
         let (lag, pixels) = (2 * self.radius, self.keys.len());
         let stride = (pixels / 4096) | 1;
         let bends = [lag, lag * self.image.width].into_iter().flat_map(|step| {
@@ -152,7 +149,8 @@ impl<'a> Maps<'a> {
             (step..pixels.saturating_sub(step))
                 .step_by(stride)
                 .map(move |at| {
-                    (value(at - step) - 2.0 * value(at) + value(at + step)).abs() / growth(at)
+                    let bend = value(at - step) - 2.0 * value(at) + value(at + step);
+                    bend.abs() / growth(self.keys[at])
                 })
         });
         // The lower quartile, because in clutter most windows see some edge.

@@ -105,7 +105,7 @@ fn naive(z: &[f32], [height, width]: [usize; 2], at: usize, radius: isize) -> Op
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 48, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+    #![proptest_config(crate::rng::seeded_cases(48))]
 
     #[test]
     fn features_match_a_naive_fit(

@@ -12,6 +12,7 @@ use crate::memory::filled;
 
 const MAX_WIDTH: usize = 1024;
 const PIXELS: usize = 8192;
+const FEWEST_BANDS: usize = 4;
 /// The last vector of a tile may reach this far beyond it.
 const SLACK: usize = 16;
 
@@ -21,17 +22,29 @@ pub struct Tile {
     pub rows: Range<usize>,
     pub cols: Range<usize>,
     pub margin: usize,
+    /// The values between two rows in a plane. Where both margins are holes, they share them.
+    gap: usize,
 }
 
 impl Tile {
     /// The largest tile that `image` is cut into.
     pub fn largest(image: &RangeImage, margin: usize) -> Self {
         let width = image.width.div_ceil(image.width.div_ceil(MAX_WIDTH));
-        let height = (PIXELS / (width + 2 * margin)).max(8).min(image.height);
+        let gap = if width == image.width {
+            margin
+        } else {
+            2 * margin
+        };
+        // Threads share out bands, so a large image has several, however few its rows.
+        let bands = (image.pixels() / PIXELS).clamp(1, FEWEST_BANDS);
+        let height = (PIXELS / (width + gap))
+            .max(8)
+            .min(image.height.div_ceil(bands));
         Self {
             rows: 0..height,
             cols: 0..width,
             margin,
+            gap,
         }
     }
 
@@ -41,13 +54,13 @@ impl Tile {
         (0..image.width).step_by(width).map(move |left| Self {
             rows: band * height..image.height.min((band + 1) * height),
             cols: left..image.width.min(left + width),
-            margin: self.margin,
+            ..*self
         })
     }
 
     /// `N` planes that hold this tile.
     pub fn planes<const N: usize>(&self) -> Result<[Vec<f32>; N]> {
-        let len = (self.rows.len() + 2 * self.margin) * self.stride() + SLACK;
+        let len = (self.rows.len() + 2 * self.margin) * self.stride() + self.margin + SLACK;
         let mut planes = [const { Vec::new() }; N];
         for plane in &mut planes {
             *plane = filled(f32::NAN, len)?;
@@ -58,7 +71,7 @@ impl Tile {
     /// The distance between rows in a plane.
     #[inline(always)]
     pub fn stride(&self) -> usize {
-        self.cols.len() + 2 * self.margin
+        self.cols.len() + self.gap
     }
 
     /// Where a pixel of the tile or of its margin lies in a plane.

@@ -128,6 +128,16 @@ def test_coplanar_pieces_join_only_on_request():
     assert ((joined.labels == 1) == (z == 2)).all()
 
 
+@pytest.mark.parametrize(("step", "planes"), [(0.0, 2), (0.06, 3)])
+def test_a_wall_that_the_sensor_bends_is_coplanar_and_one_with_a_step_is_not(step, planes):
+    x = (np.indices((240, 640))[1] - 319.5) / 525
+    wall = 2 + 0.04 * x * x + step * (x > 0)  # its two ends differ by 2°
+    grain = ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 0.008, x.shape), 1.2)
+    depth = np.where(abs(x) < 0.25, 1.0, wall) + grain
+    s = kr.segment(kr.RangeImage.from_depth(depth, fx=525))
+    assert (s.n_regions, s.join_coplanar().n_regions) == (3, planes)
+
+
 def test_min_size_decides_what_is_kept():
     z = np.full((60, 60), 2.0)
     z[20:25, 20:25] = 1

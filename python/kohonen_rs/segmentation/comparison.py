@@ -1,6 +1,6 @@
 """Scoring a segmentation against the truth, after Hoover et al. (IEEE TPAMI 18(7), 1996)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -43,13 +43,7 @@ def compare_segmentations(
         raise ValueError(f"the labels differ in shape: {true_labels.shape}, {found_labels.shape}")
     if not 0.5 < tolerance <= 1:
         raise ValueError(f"tolerance must be above 0.5 and at most 1, got {tolerance}")
-    known = true_labels > 0
-    true_ids = np.unique(true_labels[known], return_inverse=True)[1]
-    labeled = found_labels[known] > 0
-    found_ids = np.unique(found_labels[known][labeled], return_inverse=True)[1]
-    sizes = np.bincount(true_ids), np.bincount(found_ids)
-    codes, overlap = np.unique(true_ids[labeled] * len(sizes[1]) + found_ids, return_counts=True)
-    ends = np.divmod(codes, max(len(sizes[1]), 1))
+    sizes, ends, overlap = _overlaps(true_labels.ravel(), found_labels.ravel())
     inside = [overlap / size[end] >= tolerance for size, end in zip(sizes, ends, strict=True)]
 
     # A mapping is a kind and some of the overlapping pairs.
@@ -70,6 +64,24 @@ def compare_segmentations(
             free[0][ends[0][pairs]] = free[1][ends[1][pairs]] = False
             counts[kind] += 1
     return Comparison(len(sizes[0]), **counts, missed=int(free[0].sum()), noise=int(free[1].sum()))
+
+
+def _overlaps(
+    truth: NDArray[np.integer], found: NDArray[np.integer]
+) -> tuple[list[NDArray[Any]], tuple[NDArray[Any], NDArray[Any]], NDArray[Any]]:
+    """Each side's region sizes; and the pairs of regions that overlap, with the pixels they share."""
+    # Counting runs of equal pixels leaves little to sort.
+    changes = np.ones(len(truth), np.bool_)
+    changes[1:] = (truth[1:] != truth[:-1]) | (found[1:] != found[:-1])
+    starts = np.flatnonzero(changes)
+    known = truth[starts] > 0
+    lengths, starts = np.diff(starts, append=len(truth))[known], starts[known]
+    labeled = found[starts] > 0
+    true_ids = np.unique(truth[starts], return_inverse=True)[1]
+    found_ids = np.unique(found[starts[labeled]], return_inverse=True)[1]
+    sizes = [np.bincount(true_ids, lengths), np.bincount(found_ids, lengths[labeled])]
+    codes, pairs = np.unique(true_ids[labeled] * len(sizes[1]) + found_ids, return_inverse=True)
+    return sizes, np.divmod(codes, max(len(sizes[1]), 1)), np.bincount(pairs, lengths[labeled])
 
 
 def _labels(labels: ArrayLike | Segmentation, name: str) -> NDArray[np.integer]:

@@ -62,6 +62,19 @@ def relabeled(labels: Labels, table: Labels) -> Labels:
     return with_zero[labels]
 
 
+def _main_planes(surfaces: Labels, planes: Labels) -> Labels:
+    """`surfaces`, each cut down to its largest plane if that is two thirds of it.
+
+    A table top is then judged without the rounded edge and the papers that its surface takes in.
+    """
+    sizes = np.bincount(planes.ravel())
+    surface_of = np.zeros(len(sizes), np.int32)
+    surface_of[planes] = surfaces
+    main = 3 * sizes >= 2 * np.bincount(surface_of, sizes)[surface_of]
+    surface_of[~main & np.isin(surface_of, surface_of[main])] = 0
+    return surface_of.take(planes)
+
+
 @dataclass(eq=False)
 class Hierarchy:
     """What all cuts of one frame share. Each part is worked out when it is first needed."""
@@ -119,7 +132,7 @@ class Segmentation:
     @cached_property
     def regions(self) -> list[Region]:
         """The regions' geometry: `regions[n - 1]` has the label n."""
-        rows = _core.segment.regions(*self._arguments)
+        rows = _core.segment.regions(*self._arguments(self.labels))
         return [
             Region(
                 label,
@@ -167,7 +180,10 @@ class Segmentation:
 
         That mends a wall or a floor which something in front cuts into pieces.
         """
-        groups = _core.segment.coplanar_groups(*self._arguments)
+        labels = self.labels
+        if self.level == "surfaces":
+            labels = _main_planes(labels, self._hierarchy.planes)
+        groups = _core.segment.coplanar_groups(*self._arguments(labels))
         table = ranked(groups, np.bincount(self.labels.ravel())[1:])
         return replace(self, labels=relabeled(self.labels, table))
 
@@ -185,9 +201,8 @@ class Segmentation:
             ],
         }
 
-    @property
-    def _arguments(self) -> tuple[RangeImage, Any, Labels, int, int | None]:
-        return self.image, self.image.noise, self.labels, self.n_regions, self._hierarchy.n_jobs
+    def _arguments(self, labels: Labels) -> tuple[RangeImage, Any, Labels, int, int | None]:
+        return self.image, self.image.noise, labels, self.n_regions, self._hierarchy.n_jobs
 
     def __repr__(self) -> str:
         return f"<Segmentation: {self.n_regions} {self.level or 'regions'} in {self.image!r}>"
