@@ -154,6 +154,16 @@ pub fn active_level() -> (&'static str, Level) {
     *ACTIVE
 }
 
+/// Whether [`dot_bytes`] has instructions at this level that make it faster than `f32` arithmetic.
+pub fn has_dot_bytes(level: Level) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    if level.as_avx2().is_some() {
+        return true;
+    }
+    let _ = level;
+    false
+}
+
 /// The largest magnitude that [`dot_bytes`] allows in its signed operand at this level.
 /// AVX2 adds pairs of products in 16 bits, which is exact only up to 64.
 pub fn dot_bytes_limit(level: Level) -> i8 {

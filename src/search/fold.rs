@@ -90,6 +90,24 @@ impl Fold {
         }
     }
 
+    /// [`Self::step`] on sixteen features of two rows. With `MISSING`, a NaN in `a` adds nothing.
+    #[inline(always)]
+    fn step_between<S: Simd, const MISSING: bool>(
+        self,
+        sums: [f32x16<S>; 2],
+        a: &[f32; 16],
+        b: &[f32; 16],
+    ) -> [f32x16<S>; 2] {
+        let simd = sums[0].simd;
+        let (a, b) = (f32x16::from_slice(simd, a), f32x16::from_slice(simd, b));
+        self.step(
+            sums,
+            if MISSING { a.is_nan().select(b, a) } else { a },
+            b,
+            None,
+        )
+    }
+
     /// Whether a group of [`Fold::Norms`] ends with this feature.
     #[inline(always)]
     pub fn ends_group(self, feature: usize) -> bool {
@@ -141,19 +159,24 @@ impl Fold {
 
 /// A fold's first sum between two padded rows, with features across the lanes.
 #[inline(always)]
-fn fold_between<S: Simd>(simd: S, fold: Fold, a: &[f32], b: &[f32]) -> f32x16<S> {
+fn fold_between<S: Simd, const MISSING: bool>(
+    simd: S,
+    fold: Fold,
+    a: &[f32],
+    b: &[f32],
+) -> f32x16<S> {
     let (a, b) = (a.as_chunks::<16>().0, b.as_chunks::<16>().0);
     let mut sums = [[f32x16::splat(simd, 0.0); 2]; CHAINS];
     let (b, mut at) = (&b[..a.len()], 0);
     while at + CHAINS <= a.len() {
         for sums in &mut sums {
-            *sums = fold.step(*sums, a[at].simd_into(simd), b[at].simd_into(simd), None);
+            *sums = fold.step_between::<S, MISSING>(*sums, &a[at], &b[at]);
             at += 1;
         }
     }
     let mut total = if at > 0 { fold.join(sums) } else { sums[0] };
     for at in at..a.len() {
-        total = fold.step(total, a[at].simd_into(simd), b[at].simd_into(simd), None);
+        total = fold.step_between::<S, MISSING>(total, &a[at], &b[at]);
     }
     total[0]
 }
@@ -161,7 +184,13 @@ fn fold_between<S: Simd>(simd: S, fold: Fold, a: &[f32], b: &[f32]) -> f32x16<S>
 /// Σ (a − b)² over two rows that are padded to whole vectors.
 #[inline(always)]
 pub fn squares_between<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
-    fold_between(simd, Fold::Squares, a, b).reduce_sum()
+    fold_between::<S, false>(simd, Fold::Squares, a, b).reduce_sum()
+}
+
+/// [`squares_between`] over the features that `row` has.
+#[inline(always)]
+pub fn squares_where_present<S: Simd>(simd: S, row: &[f32], unit: &[f32]) -> f32 {
+    fold_between::<S, true>(simd, Fold::Squares, row, unit).reduce_sum()
 }
 
 /// The length between two padded rows, or an upper bound on it.
@@ -169,14 +198,14 @@ pub fn squares_between<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
 pub fn length_between<S: Simd>(simd: S, fold: Fold, a: &[f32], b: &[f32]) -> f32 {
     match fold {
         Fold::Squares | Fold::Angle(_) => squares_between(simd, a, b).sqrt(),
-        Fold::Absolute => fold_between(simd, Fold::Absolute, a, b).reduce_sum(),
-        Fold::Largest => fold_between(simd, Fold::Largest, a, b).reduce_max(),
+        Fold::Absolute => fold_between::<S, false>(simd, Fold::Absolute, a, b).reduce_sum(),
+        Fold::Largest => fold_between::<S, false>(simd, Fold::Largest, a, b).reduce_max(),
         Fold::Norms(ends) => (squares_between(simd, a, b) * ends.count_ones() as f32).sqrt(),
     }
 }
 
 /// The unit roundoff of `f32`.
-pub const ROUNDOFF: f32 = f32::EPSILON / 2.0;
+const ROUNDOFF: f32 = f32::EPSILON / 2.0;
 
 /// Bounds on the error of `f32` scores, in terms of *lengths*: scores, or their roots for
 /// [`Fold::Squares`].

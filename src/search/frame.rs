@@ -79,6 +79,11 @@ impl Frame {
         self.center.len()
     }
 
+    /// Whether some feature counts for nothing.
+    pub fn ignores_a_feature(&self) -> bool {
+        self.factor[..self.features].contains(&0.0)
+    }
+
     /// The center and the factor for one vector of features.
     #[inline(always)]
     fn at<S: Simd>(&self, simd: S, col: usize) -> [[S::f64s; 2]; 2] {
@@ -120,10 +125,8 @@ pub struct Packet<S: Simd> {
     features: usize,
     /// Each row's Σ |x|, which bounds its length in every metric.
     pub size: S::f32s,
-    /// The rows that have every value.
-    pub complete: S::mask32s,
-    /// The rows that have none.
-    pub blank: S::mask32s,
+    /// The rows without a value.
+    blank: S::mask32s,
 }
 
 impl<S: Simd> Packet<S> {
@@ -136,7 +139,6 @@ impl<S: Simd> Packet<S> {
             present: Vec::new(),
             features: frame.features,
             size: zero,
-            complete: zero.is_nan(),
             blank: zero.is_nan(),
         })
     }
@@ -145,6 +147,18 @@ impl<S: Simd> Packet<S> {
     #[inline(always)]
     pub fn columns(&self) -> &[S::f32s] {
         &self.columns[..self.features]
+    }
+
+    /// The columns in fours, the last filled up with zeros.
+    #[inline(always)]
+    pub fn quads(&self) -> &[[S::f32s; 4]] {
+        &self.columns.as_chunks().0[..self.features.div_ceil(4)]
+    }
+
+    /// [`Self::size`], or infinity for a row without values: no score can prove its winner.
+    #[inline(always)]
+    pub fn provable_size(&self) -> S::f32s {
+        self.blank.select(self.size + f32::INFINITY, self.size)
     }
 
     /// Which values are present, if some are not.
@@ -184,11 +198,12 @@ impl<S: Simd> Packet<S> {
             next.iter()
                 .for_each(|&row| rows.prefetch(simd, row as usize, col));
         }
+        // What lies past the last feature came from the next row.
+        self.columns[self.features..self.features.next_multiple_of(4)].fill(zero);
         self.present.clear();
         self.measure(zero);
         self.blank = self.size.is_nan();
-        self.complete = !self.blank;
-        if self.complete.any_false() {
+        if self.blank.any_true() {
             crate::memory::resize(&mut self.present, self.features, zero)?;
             for (column, present) in self.columns.iter_mut().zip(&mut self.present) {
                 let missing = column.is_nan();

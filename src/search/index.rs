@@ -9,7 +9,7 @@ use super::frame::Frame;
 use super::plan::Plan;
 use super::prune::Tiles;
 use super::scan::Groups;
-use super::screen::Screen;
+use super::screen::ByteUnits;
 use super::space::{Metric, Space};
 use crate::error::Result;
 use crate::matrix::Rows;
@@ -24,6 +24,8 @@ const LEAST_SQUARES: f64 = 1e-16;
 /// The codebook in the frame. Each layout is made when a search first needs it.
 pub struct Index {
     pub frame: Frame,
+    /// Whether an infinity can pass for a missing value, as it does times a weight of zero.
+    pub hides_infinity: bool,
     /// Row-major, padded to whole vectors.
     units: Aligned<f32>,
     features: usize,
@@ -31,7 +33,7 @@ pub struct Index {
     tolerances: [Tolerance; 2],
     groups: OnceLock<Result<Groups>>,
     tiles: OnceLock<Result<Tiles>>,
-    screen: OnceLock<Result<Screen>>,
+    bytes: OnceLock<Result<ByteUnits>>,
 }
 
 impl Index {
@@ -72,15 +74,16 @@ impl Index {
             folds = [if has_zero_unit { angle } else { Fold::Squares }, angle];
         }
         let tolerances = folds.map(|fold| Tolerance::new(fold, metric, features));
-        let (groups, tiles, screen) = Default::default();
+        let (groups, tiles, bytes) = Default::default();
         Ok(Self {
+            hides_infinity: frame.ignores_a_feature(),
             frame,
             units,
             features,
             tolerances,
             groups,
             tiles,
-            screen,
+            bytes,
         })
     }
 
@@ -114,7 +117,7 @@ impl Index {
     pub fn prepare(&self, plan: Plan, runner: &Runner) -> Result<()> {
         match plan {
             Plan { prune: true, .. } => self.tiles(runner).map(drop),
-            Plan { screen: true, .. } => self.screen(runner).map(drop),
+            Plan { screen: true, .. } => self.bytes(runner).map(drop),
             _ => self.groups().map(drop),
         }
     }
@@ -132,10 +135,10 @@ impl Index {
         })
     }
 
-    pub fn screen(&self, runner: &Runner) -> Result<&Screen> {
+    pub fn bytes(&self, runner: &Runner) -> Result<&ByteUnits> {
         shared(
-            &self.screen,
-            || dispatch!(runner.level(), simd => Screen::new(simd, &self.units, self.frame.padded(), self.features)),
+            &self.bytes,
+            || dispatch!(runner.level(), simd => ByteUnits::new(simd, &self.units, self.frame.padded(), self.features)),
         )
     }
 }

@@ -217,8 +217,14 @@ impl Searcher {
         by_definition: bool,
         runner: &'a Runner,
     ) -> Result<Search<'a>> {
-        let (units, features) = (self.units(), self.space.features());
-        let plan = Plan::new(self.strategy, self.space.metric(), rows, units, features);
+        let shape = [self.units(), self.space.features()];
+        let plan = Plan::new(
+            self.strategy,
+            self.space.metric(),
+            rows,
+            shape,
+            runner.level(),
+        );
         let index = match by_definition {
             true => None,
             false => Some(shared(&self.index, || {
@@ -228,7 +234,7 @@ impl Searcher {
         if let Some(index) = index {
             index.prepare(plan, runner)?;
         }
-        let block_rows = plan.block_rows(rows, units, features, k);
+        let block_rows = plan.block_rows(rows, shape, k);
         Ok(Search {
             searcher: self,
             index,

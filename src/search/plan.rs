@@ -2,6 +2,7 @@
 
 use super::screen;
 use super::space::Metric;
+use crate::simd::{Level, has_dot_bytes};
 
 /// How to search. All give the same answer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -18,81 +19,91 @@ pub enum Strategy {
 }
 
 /// The strategies that a search tries, in this order, before the scan.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy)]
 pub struct Plan {
     pub prune: bool,
     pub screen: bool,
     /// Whether to keep to a strategy that turns out not to pay.
     pub forced: bool,
+    /// Pruning pays if it scores at most this share of the units.
+    pub pruning_break_even: f64,
+    /// Screening pays while a row's shortlist is on average no longer than this.
+    pub longest_shortlist: usize,
+    /// Whether blocks are to have enough rows for pruning. Sums are taken block by block, so unlike
+    /// the strategies this is the same on every processor.
+    large_blocks: bool,
+}
+
+/// The time of one row's search, in that of scanning one feature of one unit. The constants are
+/// fitted to `benches/search.rs`.
+struct Costs {
+    scan: f64,
+    screen: f64,
+    /// Of each unit on a shortlist.
+    candidate: f64,
+    /// Of sorting the rows for pruning.
+    route: f64,
+}
+
+impl Costs {
+    fn new(units: usize, features: usize) -> Self {
+        let (units, features) = (units as f64, features as f64);
+        Self {
+            scan: units * (features + 1.5),
+            screen: units * (0.27 * features + 2.5) + 20.0 * features + 2300.0,
+            candidate: 3.0 * features + 600.0,
+            route: (units / 16.0).min(128.0) * (features + 1.5) + 25.0 * features + 1300.0,
+        }
+    }
 }
 
 impl Plan {
-    /// The thresholds are where the strategies break even in `benches/search.rs`.
+    /// The plan for `rows` rows and a codebook of `[units, features]`.
     pub fn new(
         strategy: Strategy,
         metric: Metric,
         rows: usize,
-        units: usize,
-        features: usize,
+        [units, features]: [usize; 2],
+        level: Level,
     ) -> Self {
+        let costs = Costs::new(units, features);
         let screenable = matches!(metric, Metric::Euclidean | Metric::Cosine)
             && features <= screen::MAX_FEATURES;
-        match strategy {
-            Strategy::Scan => Self::default(),
-            Strategy::Prune => Self {
-                prune: true,
-                screen: false,
+        if strategy != Strategy::Auto {
+            let prune = strategy == Strategy::Prune;
+            return Self {
+                prune,
+                screen: screenable && strategy == Strategy::Screen,
                 forced: true,
-            },
-            Strategy::Screen => Self {
-                prune: false,
-                screen: screenable,
-                forced: true,
-            },
-            Strategy::Auto => {
-                let screen = screenable
-                    && rows >= 64
-                    && features >= 32
-                    && units >= 32
-                    && units * features >= 16_000;
-                let rows_to_repay_tiles = if units >= 2048 && features < 128 {
-                    8192
-                } else {
-                    32_768
-                };
-                let many_units =
-                    units >= if screen { 1024 } else { 256 } && units * (features + 3) >= 8000;
-                Self {
-                    prune: many_units && rows >= rows_to_repay_tiles,
-                    screen,
-                    forced: false,
-                }
-            }
+                pruning_break_even: 1.0,
+                longest_shortlist: units,
+                large_blocks: prune,
+            };
         }
-    }
-
-    /// Pruning pays if it scores at most this share of the units.
-    pub fn pruning_break_even(&self, features: usize) -> f64 {
-        0.7 * if self.screen {
-            screening_share(features)
+        let screen = screenable && has_dot_bytes(level) && rows >= 64 && costs.screen < costs.scan;
+        let rival = if screen { costs.screen } else { costs.scan };
+        let pruning_break_even = 0.75 * (rival - costs.route) / costs.scan;
+        let rows_to_repay_tiles = if units >= 128 * features.max(16) {
+            8192
         } else {
-            1.0
-        }
-    }
-
-    /// Screening pays while a row's shortlist is on average no longer than this.
-    pub fn longest_shortlist(&self, units: usize, features: usize) -> f64 {
-        let cost_in_units = 4.0 + 1000.0 / features as f64;
-        match self.forced {
-            true => f64::INFINITY,
-            false => 2.0 + (1.0 - screening_share(features)) * units as f64 / cost_in_units,
+            32_768
+        };
+        let many_units = units >= 256 && costs.scan >= 7000.0 && rows >= rows_to_repay_tiles;
+        Self {
+            prune: many_units && (!screen || units >= 1024),
+            screen,
+            forced: false,
+            pruning_break_even,
+            longest_shortlist: (2.0 + (costs.scan - costs.screen) / costs.candidate) as usize,
+            large_blocks: many_units && (features < 64 || units >= 1024),
         }
     }
 
     /// Rows in a block: enough to be worth a job, few enough to share out and to stay in cache.
-    pub fn block_rows(&self, rows: usize, units: usize, features: usize, k: usize) -> usize {
-        let cycles = 20 + units * (features + 3) / if self.screen { 128 } else { 32 };
-        let wanted = match self.prune {
+    pub fn block_rows(&self, rows: usize, [units, features]: [usize; 2], k: usize) -> usize {
+        let costs = Costs::new(units, features);
+        let cycles = 20 + (costs.scan.min(costs.screen) / 30.0) as usize;
+        let wanted = match self.large_blocks {
             true => (rows / 8).clamp(2048, 8192),
             false => (rows / 8)
                 .max(100_000 / cycles)
@@ -109,11 +120,10 @@ impl Plan {
         rows.div_ceil(blocks)
             .next_multiple_of(32)
             .min(fitting / 32 * 32)
-            .max(if self.screen { 32 } else { 16 })
+            .max(if features <= screen::MAX_FEATURES {
+                32
+            } else {
+                16
+            })
     }
-}
-
-/// The time that screening takes, as a share of the scan's.
-fn screening_share(features: usize) -> f64 {
-    (0.28 + 15.0 / features as f64).min(1.0)
 }

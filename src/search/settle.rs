@@ -55,7 +55,7 @@ impl<'a> Judge<'a> {
         self.codebook.len() >= SLOW_CODEBOOK
     }
 
-    /// A zero feature weight turns an infinity into NaN, so rows that seem incomplete are checked.
+    /// Fails if one of the rows holds an infinity.
     #[inline(always)]
     pub fn refuse_infinities(&mut self, members: &[u32]) -> Result<()> {
         for &row in members {

@@ -38,22 +38,43 @@ pub struct Shortlists<S: Simd> {
     pub lists: [Vec<u32>; MAX_LANES],
 }
 
+/// A rank that any score beats.
 #[inline(always)]
-fn vacant<S: Simd>(simd: S) -> Rank<S> {
+pub fn vacant<S: Simd>(simd: S) -> Rank<S> {
     (S::f32s::splat(simd, f32::INFINITY), S::u32s::splat(simd, 0))
 }
 
-/// One step of an insertion sort, without branches. The last rank keeps no position.
+/// The least of a group's scores.
 #[inline(always)]
-fn insert<S: Simd>(simd: S, ranks: &mut [Rank<S>], mut score: S::f32s, position: usize) {
+pub fn least<S: Simd>([a, b, c, d, e, f, g, h]: [S::f32s; GROUP]) -> S::f32s {
+    a.min(b).min(c.min(d)).min(e.min(f).min(g.min(h)))
+}
+
+/// `N` steps of an insertion sort, without branches. The last rank keeps no position.
+///
+/// All newcomers pass one rank before the next, so each rank is loaded and stored once.
+#[inline(always)]
+fn insert<S: Simd, const N: usize>(ranks: &mut [Rank<S>], mut newcomers: [Rank<S>; N]) {
     let [leaders @ .., last] = ranks else { return };
-    let mut position = S::u32s::splat(simd, position as u32);
     for rank in leaders {
-        let (held, nearer) = (*rank, score.simd_lt(rank.0));
-        *rank = (score.min(held.0), nearer.select(position, held.1));
-        (score, position) = (score.max(held.0), nearer.select(held.1, position));
+        let mut held = *rank;
+        for new in &mut newcomers {
+            let nearer = new.0.simd_lt(held.0);
+            (held, *new) = (
+                (new.0.min(held.0), nearer.select(new.1, held.1)),
+                (new.0.max(held.0), nearer.select(held.1, new.1)),
+            );
+        }
+        *rank = held;
     }
-    last.0 = last.0.min(score);
+    for new in newcomers {
+        last.0 = last.0.min(new.0);
+    }
+}
+
+#[inline(always)]
+fn ranked<S: Simd>(score: S::f32s, position: usize) -> Rank<S> {
+    (score, S::u32s::splat(score.token(), position as u32))
 }
 
 impl<S: Simd> Nearest<S> {
@@ -70,7 +91,7 @@ impl<S: Simd> Nearest<S> {
     pub fn ranks(&self, simd: S) -> [Rank<S>; 2] {
         let mut columns = [vacant(simd); 2];
         for (place, &score) in self.columns.iter().enumerate() {
-            insert(simd, &mut columns, score, place);
+            insert::<S, 1>(&mut columns, [ranked::<S>(score, place)]);
         }
         let [(least, row), (second, none)] = self.rows;
         [
@@ -82,13 +103,14 @@ impl<S: Simd> Nearest<S> {
 
 impl<S: Simd> Sink<S> for Nearest<S> {
     #[inline(always)]
-    fn offer(&mut self, simd: S, scores: [S::f32s; GROUP], group: usize) {
+    fn offer(&mut self, _: S, scores: [S::f32s; GROUP], group: usize) {
         for (column, score) in self.columns.iter_mut().zip(scores) {
             *column = column.min(score);
         }
-        let [a, b, c, d, e, f, g, h] = scores;
-        let least = a.min(b).min(c.min(d)).min(e.min(f).min(g.min(h)));
-        insert(simd, &mut self.rows, least, group * GROUP);
+        insert::<S, 1>(
+            &mut self.rows,
+            [ranked::<S>(least::<S>(scores), group * GROUP)],
+        );
     }
 
     #[inline(always)]
@@ -110,36 +132,34 @@ impl<S: Simd> Ranking<S> {
         self.ranks.fill(vacant(simd));
     }
 
-    /// With a constant number of ranks they stay in registers for the whole group.
+    /// Takes one more score for each row.
     #[inline(always)]
-    fn offer_to<const N: usize>(
-        simd: S,
-        ranks: &mut [Rank<S>; N],
-        scores: [S::f32s; GROUP],
-        group: usize,
-    ) {
-        let mut held = *ranks;
-        for (place, score) in scores.into_iter().enumerate() {
-            insert(simd, &mut held, score, group * GROUP + place);
-        }
-        *ranks = held;
+    pub fn insert(&mut self, rank: Rank<S>) {
+        insert::<S, 1>(&mut self.ranks, [rank]);
     }
 }
 
 impl<S: Simd> Sink<S> for Ranking<S> {
     #[inline(always)]
     fn offer(&mut self, simd: S, scores: [S::f32s; GROUP], group: usize) {
-        if let Ok(ranks) = self.ranks.as_mut_slice().try_into() {
-            Self::offer_to::<2>(simd, ranks, scores, group);
-        } else if let Ok(ranks) = self.ranks.as_mut_slice().try_into() {
-            Self::offer_to::<3>(simd, ranks, scores, group);
-        } else {
-            for (place, score) in scores.into_iter().enumerate() {
-                if score.simd_lt(self.ranks[self.ranks.len() - 1].0).any_true() {
-                    insert(simd, &mut self.ranks, score, group * GROUP + place);
+        let (last, mut newcomers) = (self.ranks[self.ranks.len() - 1].0, [vacant(simd); GROUP]);
+        for place in 0..GROUP {
+            newcomers[place] = ranked::<S>(scores[place], group * GROUP + place);
+        }
+        // Few ranks are passed faster than a branch is guessed wrong.
+        if self.ranks.len() > 3 {
+            let mut entering = 0u64;
+            for (place, score) in scores.iter().enumerate() {
+                entering |= u64::from(score.simd_lt(last).any_true()) << place;
+            }
+            if entering.count_ones() < GROUP as u32 / 2 {
+                for place in set_bits(entering) {
+                    self.insert(newcomers[place]);
                 }
+                return;
             }
         }
+        insert::<S, GROUP>(&mut self.ranks, newcomers);
     }
 
     #[inline(always)]
@@ -165,21 +185,15 @@ impl<S: Simd> Shortlists<S> {
         (self.bar, self.limit) = (bar, limit);
         self.lists.iter_mut().for_each(Vec::clear);
     }
-
-    /// Lists the position for each row where its score is not above the limit.
-    #[inline(always)]
-    pub fn consider(&mut self, score: S::f32s, position: usize) {
-        for lane in set_bits((!score.simd_gt(self.limit)).to_bitmask()) {
-            self.lists[lane].push(position as u32);
-        }
-    }
 }
 
 impl<S: Simd> Sink<S> for Shortlists<S> {
     #[inline(always)]
     fn offer(&mut self, _: S, scores: [S::f32s; GROUP], group: usize) {
         for (place, score) in scores.into_iter().enumerate() {
-            self.consider(score, group * GROUP + place);
+            for lane in set_bits((!score.simd_gt(self.limit)).to_bitmask()) {
+                self.lists[lane].push((group * GROUP + place) as u32);
+            }
         }
     }
 

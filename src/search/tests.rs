@@ -150,7 +150,7 @@ proptest! {
 #[test]
 fn large_searches_are_exact_whether_or_not_a_strategy_pays() {
     let rng = &mut Rng::new(2);
-    for (features, units, kind) in [(2, 2100, 2), (48, 340, 0), (48, 340, 4)] {
+    for (features, units, kind) in [(2, 2100, 2), (12, 900, 0), (48, 340, 0), (48, 340, 4)] {
         let (codebook, data) = (
             points(rng, units, features, kind),
             points(rng, if features == 2 { 8200 } else { 500 }, features, kind),

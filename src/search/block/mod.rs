@@ -55,10 +55,11 @@ impl<'a> Block<'a> {
         let route = route
             .as_ref()
             .inspect(|route| pending.clone_from(&route.order));
+        let mut doubts = Vec::new();
         if route.is_none() && self.plan.screen && self.index.tolerance(true).fold == Fold::Squares {
-            pending = dispatch!(level, simd => self.screen(simd, &pending))?;
+            pending = dispatch!(level, simd => self.screen(simd, &pending, &mut doubts))?;
         }
-        let (doubts, _) = self.rank(route, &pending)?;
+        doubts.extend(self.rank(route, &pending)?.0);
         self.settle(route, doubts)
     }
 
@@ -72,7 +73,7 @@ impl<'a> Block<'a> {
         if self.plan.forced {
             return route(all).map(Some);
         }
-        let break_even = self.plan.pruning_break_even(rows.cols());
+        let break_even = self.plan.pruning_break_even;
         let copies: Vec<u32> = spread(all, 1).flat_map(|&row| [row; MAX_LANES]).collect();
         if self.share_scored(&route(&copies)?, &copies)? > 0.7 * break_even {
             return Ok(None);
@@ -108,48 +109,63 @@ impl<'a> Block<'a> {
             Packet::new(simd, &self.index.frame)?,
             self.layout(route)?.ids(),
         );
+        let unit_at = |position: u32| ids.get(position as usize).copied().unwrap_or(0);
         let (mut ranking, mut lists) = (Ranking::new(simd, k), Default::default());
         for (members, next) in packets::<S>(members) {
-            packet.load(simd, &self.index.frame, &self.rows, members, next)?;
-            if packet.present().is_some() {
-                self.judge.refuse_infinities(members)?;
-            }
+            self.load(simd, &mut packet, members, next)?;
+            let (tolerance, rows) = (self.tolerance(&packet), (members, packet.provable_size()));
             let groups;
             if k == 1 {
                 let mut nearest = Nearest::new(simd);
                 groups =
                     self.offer_units(simd, route, (&packet, members), &mut nearest, &mut lists)?;
-                self.record(&packet, &nearest.ranks(simd), ids, members, &mut doubts);
+                self.record::<S>(tolerance, rows, &nearest.ranks(simd), unit_at, &mut doubts);
             } else {
                 ranking.reset(simd);
                 groups =
                     self.offer_units(simd, route, (&packet, members), &mut ranking, &mut lists)?;
-                self.record(&packet, &ranking.ranks, ids, members, &mut doubts);
+                self.record::<S>(tolerance, rows, &ranking.ranks, unit_at, &mut doubts);
             }
             scored += members.len() * groups * GROUP;
         }
         Ok((doubts, scored))
     }
 
+    /// Loads `members`, and fails if they hold an infinity that no later step would see.
+    #[inline(always)]
+    fn load<S: Simd>(
+        &mut self,
+        simd: S,
+        packet: &mut Packet<S>,
+        members: &[u32],
+        next: &[u32],
+    ) -> Result<()> {
+        packet.load(simd, &self.index.frame, &self.rows, members, next)?;
+        if self.index.hides_infinity && packet.present().is_some() {
+            self.judge.refuse_infinities(members)?;
+        }
+        Ok(())
+    }
+
     /// Writes down the first k of k + 1 ranks, and notes the rows where they are too close to call.
     #[inline(always)]
     fn record<S: Simd>(
         &mut self,
-        packet: &Packet<S>,
+        tolerance: &Tolerance,
+        (members, size): (&[u32], S::f32s),
         ranks: &[Rank<S>],
-        ids: &[u32],
-        members: &[u32],
+        unit_at: impl Fn(u32) -> u32,
         doubts: &mut Vec<Doubt>,
     ) {
-        let (k, tolerance) = (ranks.len() - 1, self.tolerance(packet));
+        let k = ranks.len() - 1;
         let trusted = ranks[0].0.simd_ge(0.0);
-        let mut proven = trusted & packet.size.is_finite() & !packet.blank;
+        let mut proven = trusted & size.is_finite();
         for pair in ranks.windows(2) {
             // A score that overflowed is only known to be large.
             proven &= pair[1]
                 .0
                 .min(f32::MAX)
-                .simd_gt(tolerance.limit::<S>(pair[0].0, packet.size));
+                .simd_gt(tolerance.limit::<S>(pair[0].0, size));
         }
         let (units, scores) = (&mut self.found.units[..], &mut self.found.scores[..]);
         for (&row, &score) in members.iter().zip(ranks[0].0.as_slice()) {
@@ -157,7 +173,7 @@ impl<'a> Block<'a> {
         }
         for (rank, (_, positions)) in ranks[..k].iter().enumerate() {
             for (&row, &position) in members.iter().zip(positions.as_slice()) {
-                units[row as usize * k + rank] = ids.get(position as usize).copied().unwrap_or(0);
+                units[row as usize * k + rank] = unit_at(position);
             }
         }
         for lane in set_bits((!proven).to_bitmask() & ((1 << members.len()) - 1)) {

@@ -2,129 +2,148 @@
 
 use fearless_simd::prelude::*;
 
-use super::Block;
+use super::{Block, Doubt};
 use crate::error::Result;
-use crate::memory::Aligned;
-use crate::search::fold::squares_between;
-use crate::search::frame::Packet;
-use crate::search::screen::{BytePacket, PACKETS};
-use crate::search::sink::Shortlists;
+use crate::memory::{Aligned, push};
+use crate::search::fold::{Fold, squares_between, squares_where_present};
+use crate::search::frame::{Packet, packets};
+use crate::search::screen::{Candidate, PACKETS, Screen, score_all};
+use crate::search::sink::{Rank, Ranking, vacant};
+use crate::simd::MAX_LANES;
 
 /// Rows larger than this in the frame could overflow the screen's arithmetic.
 const MAX_SCREENED_SIZE: f32 = 1e15;
 
+/// A packet that waits for its shortlist.
+#[derive(Clone, Copy)]
+struct Waiting<'a, S: Simd> {
+    members: &'a [u32],
+    /// See [`Packet::provable_size`].
+    size: S::f32s,
+    complete: bool,
+}
+
+/// Space for scoring a packet's shortlist.
+struct Finals<S: Simd> {
+    candidates: Vec<Candidate>,
+    /// The packet's rows in the frame.
+    rows: Aligned<f32>,
+    /// Round `i` holds each row's `i`-th candidate.
+    rounds: Vec<Rank<S>>,
+    ranking: Ranking<S>,
+}
+
 impl Block<'_> {
-    /// Decides what it can of `members` by screening, and returns the rest.
+    /// Ranks the units for those of `all` that screening suits, and returns the rest.
     #[inline(always)]
-    pub(super) fn screen<S: Simd>(&mut self, simd: S, members: &[u32]) -> Result<Vec<u32>> {
-        let (screen, frame, lanes) = (
-            self.index.screen(self.runner)?,
-            &self.index.frame,
-            S::f32s::LEN,
-        );
+    pub(super) fn screen<S: Simd>(
+        &mut self,
+        simd: S,
+        all: &[u32],
+        doubts: &mut Vec<Doubt>,
+    ) -> Result<Vec<u32>> {
+        let (units, frame) = (self.index.bytes(self.runner)?, &self.index.frame);
+        let (k, features) = (self.found.k, self.rows.cols());
         let mut packet = Packet::new(simd, frame)?;
-        let k = self.found.k;
-        let mut bytes: [_; PACKETS] = [
-            BytePacket::new(simd, screen, k)?,
-            BytePacket::new(simd, screen, k)?,
+        let mut screens: [_; PACKETS] = [
+            Screen::new(simd, units, features, k)?,
+            Screen::new(simd, units, features, k)?,
         ];
-        let (mut shortlists, mut placed, mut scored) = (
-            Shortlists::new(simd),
-            Aligned::zeros(frame.padded())?,
-            Vec::new(),
-        );
-        let (mut rest, mut screened, mut listed) = (Vec::new(), 0.0, 0.0);
-        let longest = self
-            .plan
-            .longest_shortlist(self.judge.units(), self.rows.cols());
-        for batch in members.chunks(PACKETS * lanes) {
-            if listed > screened * longest {
-                rest.extend(batch);
-                continue;
-            }
-            self.runner.check()?;
-            let (mut sizes, mut usable) = ([packet.size; PACKETS], [0; PACKETS]);
-            for (i, members) in batch.chunks(lanes).enumerate() {
-                let next = members[members.len() - 1] + 1..self.rows.count() as u32;
-                packet.load(
-                    simd,
-                    frame,
-                    &self.rows,
-                    members,
-                    &next.take(lanes).collect::<Vec<_>>(),
-                )?;
-                bytes[i].load(simd, &packet);
-                sizes[i] = packet.size;
-                usable[i] = (packet.complete & packet.size.simd_lt(MAX_SCREENED_SIZE)).to_bitmask();
-            }
-            if usable != [0; PACKETS] {
-                screen.bound(simd, &mut bytes);
-            }
-            for (i, members) in batch.chunks(lanes).enumerate() {
-                bytes[i].shortlist(&mut shortlists, S::mask32s::from_bitmask(simd, usable[i]));
-                for (lane, (&row, list)) in members.iter().zip(&shortlists.lists).enumerate() {
-                    screened += 1.0;
-                    if usable[i] >> lane & 1 == 0 {
-                        rest.push(row);
-                        listed += 2.0 * longest;
-                        continue;
+        let mut finals = Finals {
+            candidates: Vec::new(),
+            rows: Aligned::zeros(S::f32s::LEN * frame.padded())?,
+            rounds: Vec::new(),
+            ranking: Ranking::new(simd, k),
+        };
+        let (mut queue, mut rest) = (packets::<S>(all), Vec::new());
+        // How many more candidates screening may list and still pay.
+        let allowed = self.plan.longest_shortlist * S::f32s::LEN;
+        let mut credit = allowed as isize;
+        while credit >= 0 {
+            let mut batch = [None; PACKETS];
+            for (slot, screen) in batch.iter_mut().zip(&mut screens) {
+                for (members, next) in &mut queue {
+                    self.load(simd, &mut packet, members, next)?;
+                    if self.tolerance(&packet).fold == Fold::Squares
+                        && packet.size.simd_lt(MAX_SCREENED_SIZE).all_true()
+                    {
+                        screen.load(simd, &packet, members.len());
+                        *slot = Some(Waiting::<S> {
+                            members,
+                            size: packet.provable_size(),
+                            complete: packet.present().is_none(),
+                        });
+                        break;
                     }
-                    listed += list.len() as f64;
-                    frame.place_row(simd, &self.rows, row as usize, &mut placed);
-                    scored.clear();
-                    for &unit in list {
-                        scored.push((squares_between(simd, &placed, self.index.unit(unit)), unit));
-                    }
-                    self.decide_scored(simd, row, sizes[i][lane], &mut scored)?;
+                    rest.extend(members);
                 }
             }
+            if batch[0].is_none() {
+                break;
+            }
+            if self.judge.is_slow() {
+                self.runner.check()?;
+            }
+            score_all(simd, &mut screens);
+            for (waiting, screen) in batch.into_iter().flatten().zip(&mut screens) {
+                screen.shortlist(simd, 2 * allowed, &mut finals.candidates)?;
+                credit += allowed as isize - finals.candidates.len() as isize;
+                if finals.candidates.len() > 2 * allowed {
+                    rest.extend(waiting.members);
+                    continue;
+                }
+                self.score_candidates(simd, waiting, &mut finals)?;
+                let tolerance = self.index.tolerance(true).across_lanes(features);
+                let ranks = &finals.ranking.ranks;
+                self.record::<S>(
+                    &tolerance,
+                    (waiting.members, waiting.size),
+                    ranks,
+                    |unit| unit,
+                    doubts,
+                );
+            }
         }
+        rest.extend(queue.flat_map(|(members, _)| members));
         Ok(rest)
     }
 
-    /// Decides a row from the scores of a shortlist that holds its k nearest.
+    /// Ranks each row's candidates by their `f32` scores.
     #[inline(always)]
-    fn decide_scored<S: Simd>(
-        &mut self,
+    fn score_candidates<S: Simd>(
+        &self,
         simd: S,
-        row: u32,
-        size: f32,
-        scored: &mut [(f32, u32)],
+        waiting: Waiting<S>,
+        finals: &mut Finals<S>,
     ) -> Result<()> {
-        let (k, size) = (self.found.k, S::f32s::splat(simd, size));
-        let tolerance = self.index.tolerance(true).across_lanes(self.rows.cols());
-        // Only the first k + 1 need to be in order.
-        for rank in 0..scored.len().min(k + 1) {
-            let least = scored[rank..]
-                .iter()
-                .zip(rank..)
-                .map(|(scored, at)| u64::from(scored.0.to_bits()) << 32 | at as u64)
-                .min();
-            scored.swap(rank, least.map_or(rank, |key| key as u32 as usize));
-        }
-        let (mut proven, mut limit) = (true, f32::INFINITY);
-        for rank in 0..k.min(scored.len() - 1) {
-            limit = tolerance.limit::<S>(S::f32s::splat(simd, scored[rank].0), size)[0];
-            proven &= scored[rank + 1].0 > limit;
-        }
-        self.found.scores[row as usize] = scored[0].0;
-        if proven {
-            let units = &mut self.found.units[row as usize * k..][..k];
-            units
-                .iter_mut()
-                .zip(scored)
-                .for_each(|(unit, scored)| *unit = scored.1);
-            return Ok(());
-        }
-        let rivals = scored
+        let (frame, width) = (&self.index.frame, self.index.frame.padded());
+        for (&row, out) in waiting
+            .members
             .iter()
-            .enumerate()
-            .filter(|(rank, scored)| *rank < k || scored.0 <= limit);
-        self.judge.decide(
-            row,
-            rivals.map(|(_, scored)| scored.1),
-            self.found,
-            self.runner,
-        )
+            .zip(finals.rows.chunks_exact_mut(width))
+        {
+            frame.place_row(simd, &self.rows, row as usize, out);
+        }
+        let mut counts = [0; MAX_LANES];
+        finals.rounds.clear();
+        for &Candidate { lane, unit } in &finals.candidates {
+            let lane = lane as usize;
+            let (row, weights) = (&finals.rows[lane * width..][..width], self.index.unit(unit));
+            let score = match waiting.complete {
+                true => squares_between(simd, row, weights),
+                false => squares_where_present(simd, row, weights),
+            };
+            if counts[lane] == finals.rounds.len() {
+                push(&mut finals.rounds, vacant(simd))?;
+            }
+            let round = &mut finals.rounds[counts[lane]];
+            (round.0[lane], round.1[lane]) = (score, unit);
+            counts[lane] += 1;
+        }
+        finals.ranking.reset(simd);
+        for &round in &finals.rounds {
+            finals.ranking.insert(round);
+        }
+        Ok(())
     }
 }
