@@ -47,6 +47,11 @@ pub struct Lattice {
 }
 
 impl Axis {
+    /// Whether its ends are joined.
+    pub fn wraps(&self) -> bool {
+        self.period.is_finite()
+    }
+
     /// The squared distance covered by a difference in this coordinate.
     #[inline(always)]
     pub fn squared(&self, difference: f64) -> f64 {
@@ -66,7 +71,7 @@ impl Axis {
     /// The indices within `steps` of `index`, once each. The second range is what wraps round.
     pub fn around(&self, index: usize, steps: usize) -> [Range<usize>; 2] {
         let steps = steps.min(self.len);
-        if self.period.is_infinite() {
+        if !self.wraps() {
             return [
                 index.saturating_sub(steps)..self.len.min(index + steps + 1),
                 0..0,

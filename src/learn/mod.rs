@@ -1,4 +1,4 @@
-//! Competitive learning: maps, vector quantisers and what they are built from.
+//! Competitive learning: maps, vector quantizers and what they are built from.
 //!
 //! Weights come and go as row-major `f64` in the data's own units. Training is either
 //! [`batch`] (accumulate, merge, finish) or [`online`] (one loop, many rules).

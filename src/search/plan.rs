@@ -88,7 +88,7 @@ impl Plan {
         } else {
             32_768
         };
-        let many_units = units >= 256 && costs.scan >= 7000.0 && rows >= rows_to_repay_tiles;
+        let many_units = units >= 256 && units * (features + 3) >= 8000 && rows >= rows_to_repay_tiles;
         Self {
             prune: many_units && (!screen || units >= 1024),
             screen,

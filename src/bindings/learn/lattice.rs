@@ -9,7 +9,7 @@ use super::Flat;
 use crate::bindings::call::{run, values};
 use crate::bindings::intake::{LatticeSpec, SpaceSpec, Table};
 use crate::learn::quality;
-use crate::memory::reserved;
+use crate::memory::{collected, push, reserved};
 
 /// Fails if the lattice is impossible.
 #[pyfunction]
@@ -35,10 +35,11 @@ fn neighbor_pairs(py: Python<'_>, lattice: LatticeSpec) -> PyResult<Flat<'_, isi
     let (lattice, mut neighbors, mut pairs) = (lattice.lattice()?, Vec::new(), Vec::new());
     for unit in 0..lattice.units() {
         lattice.neighbors(unit, &mut neighbors);
-        let later = neighbors.iter().filter(|&&other| other > unit);
-        pairs.extend(later.flat_map(|&other| [unit as isize, other as isize]));
+        for &other in neighbors.iter().filter(|&&other| other > unit) {
+            push(&mut pairs, [unit as isize, other as isize])?;
+        }
     }
-    Ok(pairs.into_pyarray(py))
+    Ok(pairs.into_flattened().into_pyarray(py))
 }
 
 /// For each pair of units, 1 if they are not neighbors, else 0; NaN for a pair of −1.
@@ -53,10 +54,7 @@ fn apart<'py>(
         [a, b] if a.max(b) < lattice.units() => f64::from(!lattice.touch(a, b)),
         _ => f64::NAN,
     };
-    Ok(
-        crate::memory::collected(values(&pairs, "pairs")?.as_chunks().0.iter().map(judge))?
-            .into_pyarray(py),
-    )
+    Ok(collected(values(&pairs, "pairs")?.as_chunks().0.iter().map(judge))?.into_pyarray(py))
 }
 
 #[pyfunction]
@@ -91,7 +89,7 @@ fn paired_distances<'py>(
     let pairs = a
         .chunks_exact(space.features())
         .zip(b.chunks_exact(space.features()));
-    Ok(crate::memory::collected(pairs.map(|(a, b)| space.distance(a, b).value))?.into_pyarray(py))
+    Ok(collected(pairs.map(|(a, b)| space.distance(a, b).value))?.into_pyarray(py))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -1,58 +1,24 @@
-//! Spreads per-unit totals over the lattice: out_j = Σ_c Φ(c, j) in_c.
+//! Spreads per-unit totals over the lattice: out_j = Σ_c Φ(c, j) in_c, up to a common factor.
 //!
-//! The Gaussian is a product over axes, so it takes one short pass along each. Other shapes sum
-//! over a box around each unit, or over the units that won anything if those are fewer.
+//! The Gaussian is a product over axes, so it takes one pass along each. Other shapes sum over a
+//! box around each unit, or over the units that won anything if those are fewer.
 
-use fearless_simd::{dispatch, prelude::*};
+use fearless_simd::dispatch;
 
+use super::table::{Sources, Table};
 use crate::error::Result;
 use crate::learn::lattice::{Axis, Lattice, Topology};
 use crate::learn::neighborhood::{Kernel, LOBE, Neighborhood};
-use crate::memory::Aligned;
 use crate::parallel::Runner;
 
-/// Rows are padded to a multiple of this many values: the widest vector.
-pub const ALIGNMENT: usize = 8;
 /// Even a tiny Φ decides where a unit far from all winners goes, so cut it only near underflow.
 const GAUSSIAN_DEPTH: f64 = 230.0;
 /// The hat's tail is negative, and matters only beside a positive sum.
 const HAT_DEPTH: f64 = 12.0;
-/// Along a longer axis, most of a pass would be spent on units that won nothing.
-const LONGEST_SEPARABLE: usize = 4096;
-
-/// Output rows that are summed together, so that what they read is fetched once.
-const BAND: usize = 16;
-
-/// A row for each unit: sums that are smoothed alike. A row whose count is 0 is all zeros.
-#[derive(Debug)]
-pub struct Table {
-    /// Row-major.
-    pub values: Aligned<f64>,
-    /// A multiple of [`ALIGNMENT`].
-    pub width: usize,
-    /// The column of the count.
-    pub count_column: usize,
-}
-
-/// The rows that make one output row, each with its factor.
-#[derive(Default)]
-struct Sources {
-    rows: Vec<usize>,
-    factors: Vec<f64>,
-}
+/// Along a longer axis, a pass without [`Relays`] would be spent on units that won nothing.
+const LONGEST_PASS: usize = 4096;
 
 impl Table {
-    /// The number of rows.
-    pub fn rows(&self) -> usize {
-        self.values.len() / self.width
-    }
-
-    /// A row's count.
-    #[inline(always)]
-    pub fn count(&self, row: usize) -> f64 {
-        self.values[row * self.width + self.count_column]
-    }
-
     /// The table smoothed by Φ of width `sigma`.
     pub fn smooth(
         &self,
@@ -63,42 +29,101 @@ impl Table {
     ) -> Result<Self> {
         let gaussian = neighborhood == Neighborhood::Gaussian;
         let kernel = neighborhood.kernel(sigma, if gaussian { GAUSSIAN_DEPTH } else { HAT_DEPTH });
-        if !gaussian
-            || lattice
-                .axes()
-                .iter()
-                .any(|axis| axis.len > LONGEST_SEPARABLE)
-        {
+        let hexagonal = lattice.topology() == Topology::Hexagonal;
+        let too_long = |axis: &Axis| {
+            axis.len > LONGEST_PASS && (hexagonal || Relays::new(axis, &kernel).is_none())
+        };
+        if !gaussian || lattice.axes().iter().any(too_long) {
             return self.smooth_directly(lattice, &kernel, runner);
         }
-        if lattice.topology() == Topology::Hexagonal {
+        if hexagonal {
             return self.smooth_hexagons(lattice.axes(), &kernel, runner);
         }
         let (mut smoothed, mut stride) = (None::<Self>, lattice.units());
         for axis in lattice.axes() {
             stride /= axis.len;
-            let profile = profile(axis, 1, &kernel, runner);
-            // The units along later axes lie side by side, and are summed as one long row.
             let input = smoothed.as_ref().unwrap_or(self);
-            smoothed = Some(input.combine(
-                self.rows() / stride,
-                stride,
-                axis.len,
-                runner,
-                |row, sources| {
-                    let index = row % axis.len;
-                    for others in axis.around(index, kernel.reach_squared.sqrt() as usize) {
-                        sources
-                            .rows
-                            .extend(others.clone().map(|other| row - index + other));
-                        sources
-                            .factors
-                            .extend(&profile[axis.len - 1 - index..][others]);
-                    }
-                },
-            )?);
+            smoothed = Some(match Relays::new(axis, &kernel) {
+                Some(relays) => input.relayed_pass(axis, stride, &relays, runner)?,
+                None => input.pass(axis, stride, &kernel, runner)?,
+            });
         }
         Ok(smoothed.expect("a lattice has an axis"))
+    }
+
+    /// Smooths along one axis. The `stride` units along later axes lie side by side, and are summed
+    /// as one long row.
+    fn pass(&self, axis: &Axis, stride: usize, kernel: &Kernel, runner: &Runner) -> Result<Self> {
+        let profile = profile(axis, 1, kernel, runner);
+        self.combine(
+            self.rows() / stride,
+            stride,
+            axis.len,
+            runner,
+            |row, sources| {
+                let index = row % axis.len;
+                for others in axis.around(index, kernel.reach_squared.sqrt() as usize) {
+                    sources
+                        .rows
+                        .extend(others.clone().map(|other| row - index + other));
+                    sources
+                        .factors
+                        .extend(&profile[axis.len - 1 - index..][others]);
+                }
+            },
+        )
+    }
+
+    /// [`Self::pass`] in two steps: from the units to the relays, and back.
+    fn relayed_pass(
+        &self,
+        axis: &Axis,
+        stride: usize,
+        relays: &Relays,
+        runner: &Runner,
+    ) -> Result<Self> {
+        let Relays {
+            kernel,
+            spacing,
+            first,
+            count,
+            reach,
+        } = *relays;
+        let (lines, len) = (self.rows() / stride / axis.len, axis.len as isize);
+        let mut strengths = (0..=reach).map(|steps| (steps * steps) as f64).collect();
+        dispatch!(runner.level(), simd => kernel.apply(simd, &mut strengths));
+        let terms = axis.len.min(2 * reach as usize);
+        let relayed = self.combine(lines * count, stride, terms, runner, |row, sources| {
+            let (start, place) = (
+                row / count * axis.len,
+                first + (row % count) as isize * spacing,
+            );
+            let units = match axis.wraps() {
+                true => place - reach..place + reach + 1,
+                false => (place - reach).max(0)..len.min(place + reach + 1),
+            };
+            // On a wrapped axis, no relay reaches as far as one more time round.
+            let wrapped =
+                |unit: isize| unit + len * (isize::from(unit < 0) - isize::from(unit >= len));
+            sources
+                .rows
+                .extend(units.clone().map(|unit| start + wrapped(unit) as usize));
+            sources
+                .factors
+                .extend(units.map(|unit| strengths[unit.abs_diff(place)]));
+        })?;
+        let terms = count.min(2 * (reach / spacing) as usize);
+        relayed.combine(lines * axis.len, stride, terms, runner, |row, sources| {
+            let (start, place) = (row / axis.len * count, (row % axis.len) as isize - first);
+            let near = (place - reach + spacing - 1).max(0) / spacing
+                ..(count as isize).min((place + reach) / spacing + 1);
+            sources
+                .rows
+                .extend(near.clone().map(|relay| start + relay as usize));
+            sources
+                .factors
+                .extend(near.map(|relay| strengths[place.abs_diff(relay * spacing)]));
+        })
     }
 
     /// Hexagons are every other point of a rectangular grid with half columns.
@@ -169,88 +194,50 @@ impl Table {
                 .for_each(|factor| *factor = factor.max(*factor * weakened));
         }
     }
+}
 
-    /// A table whose every row is the sum that `list` describes, of about `terms` terms.
-    /// Here a row, of the input too, is `joined` of the table's own.
-    fn combine(
-        &self,
-        rows: usize,
-        joined: usize,
-        terms: usize,
-        runner: &Runner,
-        list: impl Fn(usize, &mut Sources) + Sync,
-    ) -> Result<Self> {
-        let width = joined * self.width;
-        let mut values = Aligned::zeros(rows * width)?;
-        let job_rows = (1usize << 18)
-            .div_ceil((terms + 1) * (width + 16))
-            .max(BAND.min(rows / 4));
-        let jobs = values.chunks_mut(job_rows * width).enumerate();
-        runner.for_each_with(
-            jobs,
-            || Ok(<[Sources; BAND]>::default()),
-            |sources, (job, values)| {
-                for (band, out) in values.chunks_mut(BAND * width).enumerate() {
-                    let sources = &mut sources[..out.len() / width];
-                    for (row, sources) in (job * job_rows + band * BAND..).zip(&mut *sources) {
-                        sources.rows.clear();
-                        sources.factors.clear();
-                        list(row, sources);
-                    }
-                    self.weighted_sums(sources, out, runner);
-                }
-                Ok(())
-            },
-        )?;
-        Ok(Self { values, ..*self })
-    }
+/// Evenly spaced points along an axis, through which a wide Gaussian is applied.
+///
+/// A Gaussian of width σ is the convolution of two of width σ/√2. Summing over points h apart in
+/// place of the integral between them changes Φ by a constant factor, and by a relative error of
+/// 2 exp(−π²σ²/2h²), which is 10⁻¹³ at h = σ/2.5. So a unit needs about a hundred terms at any σ.
+#[derive(Clone, Copy)]
+struct Relays {
+    /// The narrower Gaussian.
+    kernel: Kernel,
+    spacing: isize,
+    /// The place of the first, before the axis begins.
+    first: isize,
+    count: usize,
+    /// That of `kernel`, in steps, or the greatest distance between a relay and a unit.
+    reach: isize,
+}
 
-    /// Fills one row of `out` for each list of sources, a few columns of all at a time.
-    fn weighted_sums(&self, sources: &[Sources], out: &mut [f64], runner: &Runner) {
-        dispatch!(runner.level(), simd => self.weighted_sums_at(simd, sources, out));
-    }
-
-    #[inline(always)]
-    fn weighted_sums_at<S: Simd>(&self, simd: S, sources: &[Sources], out: &mut [f64]) {
-        let (width, mut first) = (out.len() / sources.len(), 0);
-        while first < width {
-            let (vectors, mut done) = ((width - first) / S::f64s::LEN, 0);
-            for (row, sources) in sources.iter().enumerate() {
-                let out = &mut out[row * width..][..width];
-                done = match vectors {
-                    8.. => self.sum_columns::<S, 8>(simd, sources, first, out),
-                    4.. => self.sum_columns::<S, 4>(simd, sources, first, out),
-                    3 => self.sum_columns::<S, 3>(simd, sources, first, out),
-                    2 => self.sum_columns::<S, 2>(simd, sources, first, out),
-                    _ => self.sum_columns::<S, 1>(simd, sources, first, out),
-                };
-            }
-            first += done;
-        }
-    }
-
-    /// Sums `N` vectors of columns from `first` on, and returns how many columns that is.
-    #[inline(always)]
-    fn sum_columns<S: Simd, const N: usize>(
-        &self,
-        simd: S,
-        sources: &Sources,
-        first: usize,
-        out: &mut [f64],
-    ) -> usize {
-        let lanes = S::f64s::LEN;
-        let (mut sums, table) = ([S::f64s::splat(simd, 0.0); N], &*self.values);
-        for (&row, &factor) in sources.rows.iter().zip(&sources.factors) {
-            let values = &table[row * out.len() + first..][..N * lanes];
-            for (i, sum) in sums.iter_mut().enumerate() {
-                *sum =
-                    S::f64s::from_slice(simd, &values[i * lanes..][..lanes]).mul_add(factor, *sum);
-            }
-        }
-        for (i, sum) in sums.iter().enumerate() {
-            sum.store_slice(&mut out[first + i * lanes..][..lanes]);
-        }
-        N * lanes
+impl Relays {
+    /// None if they save little; or if `full` reaches halfway round a wrapped axis, where it has a kink.
+    fn new(axis: &Axis, full: &Kernel) -> Option<Self> {
+        let (len, width) = (axis.len as f64, 2.0 * full.reach_squared.sqrt());
+        let kernel = Neighborhood::Gaussian.kernel(full.sigma / 2f64.sqrt(), GAUSSIAN_DEPTH / 2.0);
+        let (spacing, reach) = (
+            (full.sigma / 2.5).floor(),
+            kernel.reach_squared.sqrt().floor(),
+        );
+        // Beyond the ends, the product of the two Gaussians falls below 10⁻¹⁴ within 4σ.
+        let margin = if axis.wraps() {
+            reach
+        } else {
+            (4.0 * full.sigma).ceil()
+        };
+        let count = ((len + 2.0 * margin) / spacing).ceil();
+        let terms = 2.0 * count.min(2.0 * reach / spacing);
+        let pays = spacing >= 2.0 && full.sigma < len && 1.5 * terms < len.min(width);
+        (pays && !(axis.wraps() && width >= len)).then_some(Self {
+            kernel,
+            spacing: spacing as isize,
+            first: -margin as isize,
+            count: count as usize,
+            reach: reach.min(len + margin + spacing) as isize,
+        })
     }
 }
 

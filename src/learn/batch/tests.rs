@@ -1,6 +1,7 @@
 //! The batch rule against its equation.
 
 use super::*;
+use crate::learn::lattice::Topology;
 use crate::learn::lattice::tests::lattices;
 use crate::learn::neighborhood::tests::naive;
 use crate::rng::Rng;
@@ -79,5 +80,43 @@ fn merged_epochs_follow_the_equation_on_every_lattice() {
                 .all(|(a, b)| (a - b).abs() < 1e-8);
             assert!(close, "{neighborhood:?} on {:?}", lattice.axes());
         }
+    }
+}
+
+#[test]
+fn wide_gaussians_on_long_axes_follow_the_equation() {
+    let rng = &mut Rng::new(2);
+    let cases: [(&[usize], _, _); _] = [
+        (&[700], false, 6.0),
+        (&[700], false, 175.0),
+        (&[700], true, 15.5),
+        (&[700], true, 100.0),
+        (&[3, 260], false, 41.3),
+        (&[400, 2], true, 9.0),
+        (&[5000], false, 30.0),
+    ];
+    for (shape, wraps, sigma) in cases {
+        let lattice = Lattice::new(shape, Topology::Corners, &vec![wraps; shape.len()]).unwrap();
+        let mut draw = |count: usize| (0..count).map(|_| rng.normal()).collect::<Vec<_>>();
+        let (data, start) = (draw(2 * 300), draw(2 * lattice.units()));
+        let space = Space::new(Metric::Euclidean, 2);
+        let phi = |a, b| {
+            naive(
+                Neighborhood::Gaussian,
+                sigma,
+                lattice.squared_distance(a, b),
+            )
+        };
+        let expected = naive_epoch(&data, &[1.0; 300], &start, &space, phi);
+        let runner = &Runner::new(2);
+        let mut epoch = Epoch::new(start, space, runner).unwrap();
+        epoch
+            .accumulate(&Matrix::new(&data[..], 2), None, runner)
+            .unwrap();
+        let found = epoch
+            .finish(&lattice, Neighborhood::Gaussian, sigma, runner)
+            .unwrap();
+        let errors = found.iter().zip(&expected).map(|(a, b)| (a - b).abs());
+        assert!(errors.fold(0.0, f64::max) < 1e-11, "{shape:?}, σ = {sigma}");
     }
 }
