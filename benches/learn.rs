@@ -57,10 +57,8 @@ fn batch(criterion: &mut Criterion) {
 
 fn time_steps(group: &mut Group, name: &str, network: &Network) {
     let (features, runner) = (network.space.features(), Runner::new(1));
-    let (data, classes) = (
-        sheet(ROWS, features, 0.1, 1),
-        (0..ROWS as u32).map(|row| row % 10).collect::<Vec<_>>(),
-    );
+    let data = sheet(ROWS, features, 0.1, 1);
+    let classes = (0..ROWS as u32).map(|row| row % 10).collect::<Vec<_>>();
     let samples = Samples {
         classes: Some(&classes),
         ..Samples::new(Matrix::new(&data[..], features))

@@ -36,10 +36,8 @@ fn strategies(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("search");
     for (features, units) in [(3, 256), (32, 100), (16, 4096), (256, 400)] {
         for (kind, noise) in [("sheet", 0.05), ("noise", 100.0)] {
-            let (data, codebook) = (
-                sheet(ROWS, features, noise, 1),
-                sheet(units, features, noise, 2),
-            );
+            let data = sheet(ROWS, features, noise, 1);
+            let codebook = sheet(units, features, noise, 2);
             for strategy in [
                 Strategy::Auto,
                 Strategy::Scan,

@@ -307,14 +307,15 @@ pub fn load_pair<S: Simd>(simd: S, values: &[f64]) -> [S::f64s; 2] {
 /// Fails if the row holds an infinity.
 #[inline(always)]
 pub fn refuse_infinity(row: &[f64]) -> Result<()> {
-    match row
+    if row
         .iter()
         .fold(false, |found, value| found | value.is_infinite())
     {
-        true => Err(Error::invalid(
+        Err(Error::invalid(
             "X contains infinity; use NaN for a missing value",
-        )),
-        false => Ok(()),
+        ))
+    } else {
+        Ok(())
     }
 }
 

@@ -104,9 +104,10 @@ impl<'a> Runner<'a> {
                 *last_poll = Instant::now();
             }
         }
-        match interrupt.stopped.load(Ordering::Relaxed) {
-            true => Err(Error::Interrupted),
-            false => Ok(()),
+        if interrupt.stopped.load(Ordering::Relaxed) {
+            Err(Error::Interrupted)
+        } else {
+            Ok(())
         }
     }
 

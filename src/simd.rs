@@ -85,10 +85,8 @@ pub fn transpose<S: Simd, V: SimdBase<S>>(mut square: [V; MAX_LANES]) -> [V; MAX
 /// Adds `factor` × `values` to `sums`. The length must be a multiple of [`MAX_LANES`].
 #[inline(always)]
 pub fn add_multiple(sums: &mut [f32], factor: f32, values: &[f32]) {
-    let (sums, values) = (
-        sums.as_chunks_mut::<MAX_LANES>().0,
-        values.as_chunks::<MAX_LANES>().0,
-    );
+    let sums = sums.as_chunks_mut::<MAX_LANES>().0;
+    let values = values.as_chunks::<MAX_LANES>().0;
     for (sums, values) in sums.iter_mut().zip(values) {
         *sums = std::array::from_fn(|i| sums[i] + factor * values[i]);
     }

@@ -59,9 +59,10 @@ impl<'a, 'py> FromPyObject<'a, 'py> for Table<'py> {
 
     // A derived version would build an exception for every `f64` array, which costs microseconds.
     fn extract(array: Borrowed<'a, 'py, PyAny>) -> PyResult<Self> {
-        Ok(match array.is_instance_of::<numpy::PyArray2<f32>>() {
-            true => Self::Single(array.extract()?),
-            false => Self::Double(array.extract()?),
+        Ok(if array.is_instance_of::<numpy::PyArray2<f32>>() {
+            Self::Single(array.extract()?)
+        } else {
+            Self::Double(array.extract()?)
         })
     }
 }

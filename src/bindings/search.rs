@@ -41,10 +41,8 @@ impl Searcher {
             new_array(py, &shape)?,
             measure.then(|| new_array(py, &shape)).transpose()?,
         );
-        let (mut units, mut distances) = (
-            found.0.readwrite(),
-            found.1.as_ref().map(|array| array.readwrite()),
-        );
+        let mut units = found.0.readwrite();
+        let mut distances = found.1.as_ref().map(|array| array.readwrite());
         let units = values_mut(&mut units, "units")?;
         let distances = distances
             .as_mut()
@@ -66,8 +64,9 @@ fn as_units<'py>(
     space: SpaceSpec,
 ) -> PyResult<Bound<'py, PyArray1<f64>>> {
     let data = data.matrix()?;
-    let (space, mut buffer, mut embedded) =
-        (space.space(data.cols())?, RowBuffer::default(), Vec::new());
+    let space = space.space(data.cols())?;
+    let mut buffer = RowBuffer::default();
+    let mut embedded = Vec::new();
     let rows = space.embed(data.slice(0..data.rows(), &mut buffer)?, &mut embedded)?;
     let mut units = crate::matrix::Matrix::from(rows).to_f64()?;
     units

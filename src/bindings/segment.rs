@@ -100,10 +100,8 @@ impl Patchwork {
         let py = table.py();
         let result = new_array(py, &self.inner.shape())?;
         let mut writable = result.readwrite();
-        let (table, labels) = (
-            values(&table, "table")?,
-            values_mut(&mut writable, "labels")?,
-        );
+        let table = values(&table, "table")?;
+        let labels = values_mut(&mut writable, "labels")?;
         run(py, self.n_jobs, |runner| {
             self.inner.paint(table, labels, runner)
         })?;
@@ -179,11 +177,9 @@ fn feature_vectors<'py>(
     count: usize,
     n_jobs: Option<isize>,
 ) -> PyResult<Bound<'py, PyArray2<f32>>> {
-    let (image, noise, arrays) = (
-        features.image.borrow()?,
-        noise_from(features.noise),
-        features.arrays()?,
-    );
+    let image = features.image.borrow()?;
+    let noise = noise_from(features.noise);
+    let arrays = features.arrays()?;
     let result = new_array(py, &[count, 8])?;
     let mut writable = result.readwrite();
     let vectors = values_mut(&mut writable, "vectors")?.as_chunks_mut().0;

@@ -200,10 +200,8 @@ impl Lattice {
         found.clear();
         found.push(0);
         for (axis, &coordinate) in self.axes.iter().zip(self.coordinates(unit)) {
-            let (ranges, known) = (
-                axis.around(coordinate as usize, self.steps_within(radius)),
-                found.len(),
-            );
+            let ranges = axis.around(coordinate as usize, self.steps_within(radius));
+            let known = found.len();
             for position in 0..known {
                 let base = found[position] * axis.len;
                 ranges

@@ -65,11 +65,9 @@ impl Moments {
             return;
         }
         let weight = self.weight + other.weight;
-        let (ours, theirs, shift) = (
-            self.weight / weight,
-            other.weight / weight,
-            other.mean - self.mean,
-        );
+        let ours = self.weight / weight;
+        let theirs = other.weight / weight;
+        let shift = other.mean - self.mean;
         let (low, high) = (self.low.min(other.low), self.high.max(other.high));
         let unit = (high - low).max(f64::MIN_POSITIVE);
         let [a, b, c] =
@@ -119,10 +117,8 @@ fn summarize_block<S: Simd>(simd: S, rows: Rows, weights: Option<&[f64]>) -> Res
             let weight = weights.map_or(1.0, |weights| weights[row]);
             if weight > 0.0 {
                 let x = (rows.load_f64(simd, row, col) - middle) * inverse;
-                let (weight, x) = (
-                    x.is_nan().select(zero, zero + weight),
-                    x.is_nan().select(zero, x),
-                );
+                let weight = x.is_nan().select(zero, zero + weight);
+                let x = x.is_nan().select(zero, x);
                 (total, sum, squares) = (
                     total + weight,
                     x.mul_add(weight, sum),
@@ -131,10 +127,8 @@ fn summarize_block<S: Simd>(simd: S, rows: Rows, weights: Option<&[f64]>) -> Res
             }
         }
         let shift = sum / total;
-        let (mean, deviation) = (
-            middle + shift * unit,
-            (squares / total - shift * shift).max(zero).sqrt() * unit,
-        );
+        let mean = middle + shift * unit;
+        let deviation = (squares / total - shift * shift).max(zero).sqrt() * unit;
         let lanes = S::f64s::LEN.min(rows.cols() - col);
         refuse_infinity(&infinite.as_slice()[..lanes])?;
         for i in 0..lanes {

@@ -15,10 +15,8 @@ pub fn umatrix(
 ) -> Result<Vec<f64>> {
     let features = space.features();
     let weights_of = |unit: usize| &weights[unit * features..][..features];
-    let (mut heights, size) = (
-        filled(0.0, lattice.units())?,
-        (1usize << 14).div_ceil(features),
-    );
+    let mut heights = filled(0.0, lattice.units())?;
+    let size = (1usize << 14).div_ceil(features);
     let jobs = heights.chunks_mut(size).enumerate();
     runner.for_each_with(
         jobs,

@@ -21,17 +21,19 @@ pub struct Frame {
 
 /// The power of two nearest below `value`, kept where its reciprocal is finite; 1 for 0.
 pub fn power_of_two(value: f64) -> f64 {
-    match value > 0.0 {
-        true => f64::from_bits(value.clamp(1e-300, 1e300).to_bits() & f64::INFINITY.to_bits()),
-        false => 1.0,
+    if value > 0.0 {
+        f64::from_bits(value.clamp(1e-300, 1e300).to_bits() & f64::INFINITY.to_bits())
+    } else {
+        1.0
     }
 }
 
 impl Frame {
     /// The frame for points that lie within about `extents` of `center`.
     pub fn new(center: &[f64], extents: &[f64], space: &Space) -> Self {
-        let (mut center, mut factor, features) =
-            (center.to_vec(), space.factors(), space.features());
+        let mut center = center.to_vec();
+        let mut factor = space.factors();
+        let features = space.features();
         let widths = extents
             .iter()
             .zip(&factor)

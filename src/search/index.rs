@@ -43,11 +43,9 @@ impl Index {
 
     #[inline(always)]
     fn build<S: Simd>(simd: S, codebook: &[f64], space: &Space) -> Result<Self> {
-        let (frame, features, metric) = (
-            Frame::around(codebook, space),
-            space.features(),
-            space.metric(),
-        );
+        let frame = Frame::around(codebook, space);
+        let features = space.features();
+        let metric = space.metric();
         let mut buffer = Vec::new();
         let rows = space.embed(Rows::new(codebook, features), &mut buffer)?;
         let mut units = Aligned::zeros(rows.count() * frame.padded())?;

@@ -225,11 +225,12 @@ impl Searcher {
             shape,
             runner.level(),
         );
-        let index = match by_definition {
-            true => None,
-            false => Some(shared(&self.index, || {
+        let index = if by_definition {
+            None
+        } else {
+            Some(shared(&self.index, || {
                 Index::new(&self.codebook, &self.space, runner)
-            })?),
+            })?)
         };
         if let Some(index) = index {
             index.prepare(plan, runner)?;

@@ -88,7 +88,8 @@ impl Plan {
         } else {
             32_768
         };
-        let many_units = units >= 256 && units * (features + 3) >= 8000 && rows >= rows_to_repay_tiles;
+        let many_units =
+            units >= 256 && units * (features + 3) >= 8000 && rows >= rows_to_repay_tiles;
         Self {
             prune: many_units && (!screen || units >= 1024),
             screen,
@@ -103,12 +104,13 @@ impl Plan {
     pub fn block_rows(&self, rows: usize, [units, features]: [usize; 2], k: usize) -> usize {
         let costs = Costs::new(units, features);
         let cycles = 20 + (costs.scan.min(costs.screen) / 30.0) as usize;
-        let wanted = match self.large_blocks {
-            true => (rows / 8).clamp(2048, 8192),
-            false => (rows / 8)
+        let wanted = if self.large_blocks {
+            (rows / 8).clamp(2048, 8192)
+        } else {
+            (rows / 8)
                 .max(100_000 / cycles)
                 .min(2_000_000 / cycles)
-                .min(4096),
+                .min(4096)
         };
         let fitting = (1 << 20) / (features + k);
         // An even number of equal blocks keeps two threads busy to the end.

@@ -83,10 +83,8 @@ fn points(rng: &mut Rng, count: usize, features: usize, kind: usize) -> Vec<f64>
 fn check_random_case(seed: u64) {
     let rng = &mut Rng::new(seed);
     let features = pick(rng, &[1, 2, 3, 8, 15, 16, 17, 33, 70]);
-    let (rows, units) = (
-        1 + rng.below(70),
-        pick(rng, &[1, 2, 7, 9, 64, 65, 200, 600]),
-    );
+    let rows = 1 + rng.below(70);
+    let units = pick(rng, &[1, 2, 7, 9, 64, 65, 200, 600]);
     let (kind, single) = (rng.below(7), rng.below(2) == 0);
     let scales: &[f64] = if single {
         &[1.0, 1.0, 1e-30, 1e25]
@@ -151,10 +149,8 @@ proptest! {
 fn large_searches_are_exact_whether_or_not_a_strategy_pays() {
     let rng = &mut Rng::new(2);
     for (features, units, kind) in [(2, 2100, 2), (12, 900, 0), (48, 340, 0), (48, 340, 4)] {
-        let (codebook, data) = (
-            points(rng, units, features, kind),
-            points(rng, if features == 2 { 8200 } else { 500 }, features, kind),
-        );
+        let codebook = points(rng, units, features, kind);
+        let data = points(rng, if features == 2 { 8200 } else { 500 }, features, kind);
         let space = Space::new(Metric::Euclidean, features);
         assert_exact(&Matrix::new(&data[..], features), &codebook, &space, 1);
     }

@@ -29,10 +29,8 @@ pub struct Patch {
 
 impl Patch {
     pub fn new(frame: &Frame, quadric: &Quadric) -> Self {
-        let (surface, ray) = (
-            quadric.fit(),
-            quadric.plane.mean_ray(frame.chart.is_perspective()),
-        );
+        let surface = quadric.fit();
+        let ray = quadric.plane.mean_ray(frame.chart.is_perspective());
         Self {
             surface,
             size: quadric.size(),

@@ -235,10 +235,8 @@ impl Competition<'_> {
         } else {
             [pair[1], pair[0]]
         };
-        let (a, b) = (
-            self.contender(rivals.units[small]),
-            self.contender(rivals.units[large]),
-        );
+        let a = self.contender(rivals.units[small]);
+        let b = self.contender(rivals.units[large]);
         // The larger may wrap around the smaller, so the smaller's center tells the sides apart.
         let offset = dot(a.plane, a.ray) - dot(b.plane, a.ray);
         if offset.abs() < DISTINCT {
@@ -268,10 +266,8 @@ impl Competition<'_> {
         count: usize,
         scores: &Scores<S>,
     ) -> ([u64; RIVALS], [f32x16<S>; TILE]) {
-        let (far, worst) = (
-            f32x16::splat(simd, f32::INFINITY),
-            f32x16::splat(simd, 2.0 * CAP),
-        );
+        let far = f32x16::splat(simd, f32::INFINITY);
+        let worst = f32x16::splat(simd, 2.0 * CAP);
         let (mut won, mut gains) = ([0; RIVALS], [far; TILE]);
         for (j, gain) in gains.iter_mut().enumerate() {
             let (mut costs, mut errors) = ([far; 2], [worst; 2]);

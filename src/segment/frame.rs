@@ -272,9 +272,10 @@ fn floor(reader: &Reader, noise: &Noise) -> f32 {
     let places = (0..image.pixels()).step_by((image.pixels() / 1024) | 1);
     let heights = places.filter_map(|at| Some(image.point(at / image.width, at % image.width)?[2]));
     let relief = quantile(heights.map(|z| (z - noise.reference).abs()), 0.99).unwrap_or(0.0);
-    match relief > 0.0 {
-        true => (0.004 * relief / noise.footprint).clamp(1e-6, FLOOR) as f32,
-        false => FLOOR as f32,
+    if relief > 0.0 {
+        (0.004 * relief / noise.footprint).clamp(1e-6, FLOOR) as f32
+    } else {
+        FLOOR as f32
     }
 }
 
@@ -292,10 +293,8 @@ impl Weights {
         let zero = S::f32s::splat(simd, 0.0);
         for at in tile.span().step_by(S::f32s::LEN) {
             let key = load(simd, keys, at);
-            let (sigma, floor) = (
-                self.noise.sigma::<S>(key),
-                self.noise.footprint_at(key) * self.floor,
-            );
+            let sigma = self.noise.sigma::<S>(key);
+            let floor = self.noise.footprint_at(key) * self.floor;
             // The last term is the rounding of f32.
             let mut variance = sigma * sigma + floor * floor + key * key * 1e-13;
             for step in [2, 2 * tile.stride()] {

@@ -70,10 +70,8 @@ fn describe(
 ) -> Result<Region> {
     let patch = Patch::new(frame, quadric);
     let normal = frame.chart.normal(quadric.plane.fit().0);
-    let (axes, scale) = (
-        axes_around(normal),
-        frame.noise.footprint * patch.size.sqrt(),
-    );
+    let axes = axes_around(normal);
+    let scale = frame.noise.footprint * patch.size.sqrt();
     let (mut sum, mut squares, mut gram) = ([0.0; 3], [0.0; 3], [[0.0; 8]; 8]);
     let mut bounds = [usize::MAX, usize::MAX, 0, 0];
     for (index, piece) in pieces.iter().enumerate() {

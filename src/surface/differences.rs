@@ -95,10 +95,8 @@ impl Scratch {
         for at in tile.span().step_by(S::f32s::LEN) {
             let (mut least, mut most) = (infinity, -infinity);
             if let Some(window) = Window::new(simd, &self.keys, [at, stride, radius], noise) {
-                let (p, n) = (
-                    vector(simd, &self.points, at),
-                    vector(simd, &self.normals, at),
-                );
+                let p = vector(simd, &self.points, at);
+                let n = vector(simd, &self.normals, at);
                 let tangent = window.tangent();
                 for j in taps {
                     for i in taps {

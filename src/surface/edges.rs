@@ -224,9 +224,10 @@ impl Maps<'_> {
                     && !values[at][0].is_nan()
                     && !near(&line)
                     && (kind == Edge::Crease || !near(&lines[1 - axis]));
-                match is_ridge {
-                    true => (peak / least(self.keys[at]) - 1.0).clamp(0.01, 2.0),
-                    false => 0.0,
+                if is_ridge {
+                    (peak / least(self.keys[at]) - 1.0).clamp(0.01, 2.0)
+                } else {
+                    0.0
                 }
             },
         )?;

@@ -55,9 +55,10 @@ pub struct FeatureSlices<'a> {
 impl FeatureSlices<'_> {
     /// Fails unless they have an entry for each pixel of `image`.
     pub(crate) fn check(&self, image: &RangeImage) -> Result<()> {
-        match [self.normals.len(), self.mean.len(), self.gaussian.len()] == [image.pixels(); 3] {
-            true => Ok(()),
-            false => Err(Error::invalid("the features must have the image's shape")),
+        if [self.normals.len(), self.mean.len(), self.gaussian.len()] == [image.pixels(); 3] {
+            Ok(())
+        } else {
+            Err(Error::invalid("the features must have the image's shape"))
         }
     }
 }

@@ -64,9 +64,10 @@ impl Noise {
             correlation: 1.0,
             footprint,
         };
-        match points.is_empty() {
-            true => Ok(silent),
-            false => silent.measured(image, 1, runner),
+        if points.is_empty() {
+            Ok(silent)
+        } else {
+            silent.measured(image, 1, runner)
         }
     }
 
@@ -154,13 +155,14 @@ impl Noise {
             .filter(|other| (other - step).abs() < 0.15 * step)
             .count();
         let sigma = step * self.footprint / 12f64.sqrt();
-        match step < HIGHEST_TERRACE && alike > 1 + blocks.len() / 25 && self.sigma < 0.7 * sigma {
-            true => Self {
+        if step < HIGHEST_TERRACE && alike > 1 + blocks.len() / 25 && self.sigma < 0.7 * sigma {
+            Self {
                 sigma,
                 correlation: SATURATED - 1.0,
                 ..self
-            },
-            false => self,
+            }
+        } else {
+            self
         }
     }
 }

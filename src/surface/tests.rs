@@ -79,10 +79,8 @@ fn least_squares(points: &[[f64; 3]], terms: usize) -> Option<([f64; 6], f64)> {
 fn naive(z: &[f32], [height, width]: [usize; 2], at: usize, radius: isize) -> Option<[f64; 5]> {
     let mut points = Vec::new();
     for (j, i) in (-radius..=radius).flat_map(|j| (-radius..=radius).map(move |i| (j, i))) {
-        let (row, col) = (
-            (at / width).wrapping_add_signed(j),
-            (at % width).wrapping_add_signed(i),
-        );
+        let row = (at / width).wrapping_add_signed(j);
+        let col = (at % width).wrapping_add_signed(i);
         if row < height && col < width && !z[row * width + col].is_nan() {
             points.push([i as f64, j as f64, f64::from(z[row * width + col])]);
         }
@@ -114,10 +112,7 @@ proptest! {
         let mut rng = Rng::new(seed);
         let bend = 0.2 * rng.uniform();
         let z: Vec<f32> = (0..height * width)
-            .map(|at| match rng.uniform() < 0.15 * f64::from(holes) {
-                true => f32::NAN,
-                false => (bend * ((at % width) as f64 - 20.0).powi(2) / 4.0 + 0.03 * rng.normal()) as f32,
-            })
+            .map(|at| if rng.uniform() < 0.15 * f64::from(holes) { f32::NAN } else { (bend * ((at % width) as f64 - 20.0).powi(2) / 4.0 + 0.03 * rng.normal()) as f32 })
             .collect();
         let image = RangeImage::new(Samples::F32(&z), [height, width], HEIGHTS).unwrap();
         let noise = Noise { sigma: 1e3, ..Noise::estimate(image, &Runner::new(1)).unwrap() };

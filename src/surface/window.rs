@@ -109,10 +109,8 @@ impl<'a, S: Simd> Window<'a, S> {
             let ahead = [after - self.center, load(simd, keys, at + 2 * step) - after];
             let (back_bend, ahead_bend) = ((back[0] - back[1]).abs(), (ahead[0] - ahead[1]).abs());
             let backward = back_bend.simd_le(ahead_bend) | ahead_bend.is_nan();
-            let (a, b) = (
-                backward.select(back[0], ahead[0]),
-                backward.select(back[1], ahead[1]),
-            );
+            let a = backward.select(back[0], ahead[0]);
+            let b = backward.select(back[1], ahead[1]);
             let unknown = (a + b).is_nan();
             let rise = unknown.select(zero, a.min(b).max(a.max(b).min(zero)));
             tolerance += unknown.select(self.footprint * (UNKNOWN_SLOPE * lag as f32), rise.abs());
@@ -156,10 +154,8 @@ impl<'a, S: Simd> Window<'a, S> {
             return (result, flat);
         }
         let tangent = self.tangent();
-        let (zero, one) = (
-            S::f32s::splat(self.simd, 0.0),
-            S::f32s::splat(self.simd, 1.0),
-        );
+        let zero = S::f32s::splat(self.simd, 0.0);
+        let one = S::f32s::splat(self.simd, 1.0);
         let (mask, _) = self.moments(
             #[inline(always)]
             |i, j| self.includes(&tangent, i, j).select(one, zero),
@@ -216,10 +212,8 @@ impl<'a, S: Simd> Window<'a, S> {
             moments[a][0] = middle[a];
         }
         for y in 1..r + 1 {
-            let (below, above) = (
-                self.row_moments::<N>(r + y, &value),
-                self.row_moments::<N>(r - y, &value),
-            );
+            let below = self.row_moments::<N>(r + y, &value);
+            let above = self.row_moments::<N>(r - y, &value);
             squares += below.1 + above.1;
             for a in 0..N {
                 add_pair::<S, N>(&mut moments[a], below.0[a], above.0[a], y);

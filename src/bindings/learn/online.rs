@@ -18,8 +18,9 @@ pub struct Rule(online::Rule);
 impl Rule {
     #[staticmethod]
     fn som(lattice: LatticeSpec, neighborhood: &str, sigma: ScheduleSpec) -> PyResult<Self> {
-        let (lattice, neighborhood, sigma) =
-            (lattice.lattice()?, neighborhood.parse()?, sigma.schedule()?);
+        let lattice = lattice.lattice()?;
+        let neighborhood = neighborhood.parse()?;
+        let sigma = sigma.schedule()?;
         Ok(Self(online::Rule::Som {
             lattice,
             neighborhood,

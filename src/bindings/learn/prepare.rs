@@ -94,12 +94,10 @@ fn take<'py>(
         rows: &[isize],
         n_jobs: Option<isize>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, all, cols, by_columns) = (
-            data.py(),
-            data.as_slice()?,
-            data.shape()[1],
-            !data.is_c_contiguous(),
-        );
+        let py = data.py();
+        let all = data.as_slice()?;
+        let cols = data.shape()[1];
+        let by_columns = !data.is_c_contiguous();
         let taken: Bound<PyArray2<T>> = new_array(py, &[rows.len(), cols])?;
         let mut writable = taken.readwrite();
         let out = values_mut(&mut writable, "rows")?;
@@ -140,10 +138,8 @@ fn principal_axes<'py>(
     count: usize,
 ) -> PyResult<[Flat<'py>; 3]> {
     let sample = sample.matrix()?;
-    let (weights, space) = (
-        column(&weights, sample.rows(), "sample_weight")?,
-        space.space(sample.cols())?,
-    );
+    let weights = column(&weights, sample.rows(), "sample_weight")?;
+    let space = space.space(sample.cols())?;
     let found = run(py, Some(1), |runner| {
         init::principal_axes(&sample, weights, &space, count, runner)
     })?;
@@ -161,10 +157,8 @@ fn kmeans_plus_plus(
     seed: u64,
 ) -> PyResult<Vec<usize>> {
     let sample = sample.matrix()?;
-    let (weights, space) = (
-        column(&weights, sample.rows(), "sample_weight")?,
-        space.space(sample.cols())?,
-    );
+    let weights = column(&weights, sample.rows(), "sample_weight")?;
+    let space = space.space(sample.cols())?;
     run(py, Some(1), |runner| {
         init::kmeans_plus_plus(&sample, weights, &space, count, seed, runner)
     })

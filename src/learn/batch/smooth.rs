@@ -94,13 +94,12 @@ impl Table {
         dispatch!(runner.level(), simd => kernel.apply(simd, &mut strengths));
         let terms = axis.len.min(2 * reach as usize);
         let relayed = self.combine(lines * count, stride, terms, runner, |row, sources| {
-            let (start, place) = (
-                row / count * axis.len,
-                first + (row % count) as isize * spacing,
-            );
-            let units = match axis.wraps() {
-                true => place - reach..place + reach + 1,
-                false => (place - reach).max(0)..len.min(place + reach + 1),
+            let start = row / count * axis.len;
+            let place = first + (row % count) as isize * spacing;
+            let units = if axis.wraps() {
+                place - reach..place + reach + 1
+            } else {
+                (place - reach).max(0)..len.min(place + reach + 1)
             };
             // On a wrapped axis, no relay reaches as far as one more time round.
             let wrapped =
@@ -129,10 +128,8 @@ impl Table {
     /// Hexagons are every other point of a rectangular grid with half columns.
     fn smooth_hexagons(&self, axes: &[Axis], kernel: &Kernel, runner: &Runner) -> Result<Self> {
         let (rows, cols) = (axes[0].len, axes[1].len);
-        let (down, across) = (
-            profile(&axes[0], 1, kernel, runner),
-            profile(&axes[1], 2, kernel, runner),
-        );
+        let down = profile(&axes[0], 1, kernel, runner);
+        let across = profile(&axes[1], 2, kernel, runner);
         let halves = self.combine(2 * rows * cols, 1, rows / 2, runner, |point, sources| {
             let (row, half) = (point / (2 * cols), point % (2 * cols));
             for other in (half % 2..rows).step_by(2) {
@@ -162,9 +159,10 @@ impl Table {
             runner,
             |unit, sources| {
                 let Sources { rows, factors } = sources;
-                match box_size < winners.len() {
-                    true => lattice.box_around(unit, radius, rows),
-                    false => rows.extend(&winners),
+                if box_size < winners.len() {
+                    lattice.box_around(unit, radius, rows)
+                } else {
+                    rows.extend(&winners)
                 }
                 factors.extend(
                     rows.iter()
@@ -218,10 +216,8 @@ impl Relays {
     fn new(axis: &Axis, full: &Kernel) -> Option<Self> {
         let (len, width) = (axis.len as f64, 2.0 * full.reach_squared.sqrt());
         let kernel = Neighborhood::Gaussian.kernel(full.sigma / 2f64.sqrt(), GAUSSIAN_DEPTH / 2.0);
-        let (spacing, reach) = (
-            (full.sigma / 2.5).floor(),
-            kernel.reach_squared.sqrt().floor(),
-        );
+        let spacing = (full.sigma / 2.5).floor();
+        let reach = kernel.reach_squared.sqrt().floor();
         // Beyond the ends, the product of the two Gaussians falls below 10⁻¹⁴ within 4σ.
         let margin = if axis.wraps() {
             reach

@@ -45,11 +45,9 @@ fn merged_epochs_follow_the_equation_on_every_lattice() {
         .iter()
         .flat_map(|lattice| shapes.map(|shape| (lattice, shape)))
     {
-        let (features, rows, sigma) = (
-            [1, 3, 8, 21, 70][rng.below(5)],
-            10 + rng.below(150),
-            1.0 + 2.0 * rng.uniform(),
-        );
+        let features = [1, 3, 8, 21, 70][rng.below(5)];
+        let rows = 10 + rng.below(150);
+        let sigma = 1.0 + 2.0 * rng.uniform();
         let mut data: Vec<f64> = (0..rows * features).map(|_| 1e4 + rng.normal()).collect();
         for _ in 0..rng.below(3) {
             data[rng.below(rows * features)] = f64::NAN;

@@ -121,8 +121,9 @@ fn leading_direction<S: Simd>(
     runner: &Runner,
 ) -> Result<(Aligned<f32>, f32)> {
     let width = points.len() / scores.len();
-    let (mut next, mut direction, mut variance) =
-        (Aligned::zeros(width)?, Aligned::zeros(width)?, 0.0);
+    let mut next = Aligned::zeros(width)?;
+    let mut direction = Aligned::zeros(width)?;
+    let mut variance = 0.0;
     next.fill_with(|| rng.uniform() as f32 - 0.5);
     for iteration in 0..MAX_ITERATIONS {
         runner.check()?;

@@ -71,16 +71,12 @@ impl<S: Simd, T: Real> Layer<S, T> {
     /// `columns` summarizes the embedded `weights` together with the rows to come.
     #[inline(always)]
     pub fn new(simd: S, weights: &[f64], space: &Space, columns: &[Moments]) -> Result<Self> {
-        let (features, metric, zero) = (
-            space.features(),
-            space.metric(),
-            Lanes::<S, T>::splat(simd, T::of(0.0)),
-        );
-        let (units, width, factors) = (
-            weights.len() / features,
-            features.next_multiple_of(CHAINS),
-            space.factors(),
-        );
+        let features = space.features();
+        let metric = space.metric();
+        let zero = Lanes::<S, T>::splat(simd, T::of(0.0));
+        let units = weights.len() / features;
+        let width = features.next_multiple_of(CHAINS);
+        let factors = space.factors();
         let centered = metric != Metric::Cosine;
         let origin: Vec<f64> = columns
             .iter()
@@ -249,26 +245,23 @@ impl<S: Simd, T: Real> Layer<S, T> {
         ]
         .map(|row| row[..width].as_chunks().0);
         let (simd, tiles) = (self.simd, self.scores.len());
-        let (all, pulled, pulls) = (
-            &mut self.weights[..],
-            &mut self.pulled[..tiles],
-            &self.pulls[..tiles],
-        );
+        let all = &mut self.weights[..];
+        let pulled = &mut self.pulled[..tiles];
+        let pulls = &self.pulls[..tiles];
         for (tile, score) in self.scores.iter_mut().enumerate() {
-            let (weights, factors) = (
-                all[tile * width..][..width].as_chunks_mut().0,
-                weighted.then_some(factors),
-            );
-            *score = match std::mem::take(&mut pulled[tile]) {
-                true => Self::score_tile(
+            let weights = all[tile * width..][..width].as_chunks_mut().0;
+            let factors = weighted.then_some(factors);
+            *score = if std::mem::take(&mut pulled[tile]) {
+                Self::score_tile(
                     simd,
                     fold,
                     weights,
                     values,
                     factors,
                     Some((pulls[tile], targets)),
-                ),
-                false => Self::score_tile(simd, fold, weights, values, factors, None),
+                )
+            } else {
+                Self::score_tile(simd, fold, weights, values, factors, None)
             };
         }
     }

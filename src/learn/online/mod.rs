@@ -134,13 +134,10 @@ impl Network {
                 _ => column.merge(&data),
             }
         }
-        let tally = match samples.data.is_single() {
-            true => {
-                dispatch!(runner.level(), simd => self.run::<_, f32>(simd, samples, &columns, runner))
-            }
-            false => {
-                dispatch!(runner.level(), simd => self.run::<_, f64>(simd, samples, &columns, runner))
-            }
+        let tally = if samples.data.is_single() {
+            dispatch!(runner.level(), simd => self.run::<_, f32>(simd, samples, &columns, runner))
+        } else {
+            dispatch!(runner.level(), simd => self.run::<_, f64>(simd, samples, &columns, runner))
         };
         self.weights
             .chunks_exact_mut(features)
@@ -150,10 +147,8 @@ impl Network {
 
     fn validate(&self, samples: &Samples) -> Result<()> {
         samples.data.expect_cols(self.space.features())?;
-        let (units, rows) = (
-            self.weights.len() / self.space.features(),
-            samples.data.rows(),
-        );
+        let units = self.weights.len() / self.space.features();
+        let rows = samples.data.rows();
         let rule_fits = match &self.rule {
             Rule::Som { lattice, .. } => lattice.units() == units,
             Rule::Ucl => true,
@@ -174,16 +169,17 @@ impl Network {
         if matches!(self.space.metric(), Metric::GroupNorms { .. }) {
             return Err(Error::invalid("group norms need batch training"));
         }
-        match units > 0
+        if units > 0
             && rule_fits
             && outputs_fit
             && memory_fits
             && samples.weights.is_none_or(|all| all.len() == rows)
         {
-            true => Ok(()),
-            false => Err(Error::invalid(
+            Ok(())
+        } else {
+            Err(Error::invalid(
                 "the network's parts and the samples differ in size",
-            )),
+            ))
         }
     }
 
@@ -197,19 +193,19 @@ impl Network {
     ) -> Result<Tally> {
         let mut layer = Layer::<S, T>::new(simd, &self.weights, &self.space, columns)?;
         let mut teacher = Teacher::new(&self.rule, &layer, &mut self.activations)?;
-        let mut conscience = match self.conscience > 0.0 {
-            true => Some(Conscience::new(self.conscience, &mut self.shares, &layer)?),
-            false => None,
+        let mut conscience = if self.conscience > 0.0 {
+            Some(Conscience::new(self.conscience, &mut self.shares, &layer)?)
+        } else {
+            None
         };
-        let (mut buffer, mut output_buffer, mut embedded) =
-            (RowBuffer::default(), RowBuffer::default(), Vec::new());
-        let (mut row, mut tally) = (
-            vec![0.0; self.space.features()],
-            Tally {
-                wins: vec![0.0; self.weights.len() / self.space.features()],
-                distance_sum: 0.0,
-            },
-        );
+        let mut buffer = RowBuffer::default();
+        let mut output_buffer = RowBuffer::default();
+        let mut embedded = Vec::new();
+        let mut row = vec![0.0; self.space.features()];
+        let mut tally = Tally {
+            wins: vec![0.0; self.weights.len() / self.space.features()],
+            distance_sum: 0.0,
+        };
         let mut output = vec![0.0; samples.outputs.map_or(0, |outputs| outputs.cols())];
         let first_rate = self.rate.at(0, self.steps);
         for block in samples

@@ -207,10 +207,8 @@ impl<'a, S: Simd, T: Real> Teacher<'a, S, T> {
         full: bool,
         spread: f64,
     ) -> f64 {
-        let (before, gain) = (
-            self.activations[winner],
-            (layer.unit_length / spread).powi(2),
-        );
+        let before = self.activations[winner];
+        let gain = (layer.unit_length / spread).powi(2);
         let inhibition = if full {
             self.activations.iter().map(|&y| sigmoid(y)).sum()
         } else {
@@ -278,11 +276,9 @@ impl<'a, S: Simd, T: Real> Teacher<'a, S, T> {
 
     #[inline(always)]
     fn glvq(&self, layer: &mut Layer<S, T>, step: &Step, sharpness: f64) -> f64 {
-        let (classes, class, never) = (
-            &self.lanes[0],
-            T::of(step.class.into()),
-            layer.splat(f64::INFINITY),
-        );
+        let classes = &self.lanes[0];
+        let class = T::of(step.class.into());
+        let never = layer.splat(f64::INFINITY);
         let right = layer.best(
             #[inline(always)]
             |tile, scores| classes[tile].simd_eq(class).select(scores, never),

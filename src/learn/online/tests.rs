@@ -17,11 +17,9 @@ fn naive_steps(network: &Network, data: &[f64]) -> Vec<f64> {
     else {
         unreachable!()
     };
-    let (space, features, mut weights) = (
-        &network.space,
-        network.space.features(),
-        network.weights.clone(),
-    );
+    let space = &network.space;
+    let features = network.space.features();
+    let mut weights = network.weights.clone();
     let both = [data, &weights].concat();
     let bounds = Moments::of(&Matrix::new(&both[..], features), None, &Runner::new(1)).unwrap();
     let mut embedded = vec![0.0; features];

@@ -105,10 +105,8 @@ impl<'a> Block<'a> {
         members: &[u32],
     ) -> Result<(Vec<Doubt>, usize)> {
         let (k, mut doubts, mut scored) = (self.found.k, Vec::new(), 0);
-        let (mut packet, ids) = (
-            Packet::new(simd, &self.index.frame)?,
-            self.layout(route)?.ids(),
-        );
+        let mut packet = Packet::new(simd, &self.index.frame)?;
+        let ids = self.layout(route)?.ids();
         let unit_at = |position: u32| ids.get(position as usize).copied().unwrap_or(0);
         let (mut ranking, mut lists) = (Ranking::new(simd, k), Default::default());
         for (members, next) in packets::<S>(members) {

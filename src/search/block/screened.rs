@@ -129,9 +129,10 @@ impl Block<'_> {
         for &Candidate { lane, unit } in &finals.candidates {
             let lane = lane as usize;
             let (row, weights) = (&finals.rows[lane * width..][..width], self.index.unit(unit));
-            let score = match waiting.complete {
-                true => squares_between(simd, row, weights),
-                false => squares_where_present(simd, row, weights),
+            let score = if waiting.complete {
+                squares_between(simd, row, weights)
+            } else {
+                squares_where_present(simd, row, weights)
             };
             if counts[lane] == finals.rounds.len() {
                 push(&mut finals.rounds, vacant(simd))?;

@@ -60,8 +60,9 @@ impl ByteUnits {
     pub fn new<S: Simd>(simd: S, units: &[f32], width: usize, features: usize) -> Result<Self> {
         let (count, words_per_unit) = (units.len().div_ceil(GROUP * width), features.div_ceil(4));
         let mut words = filled([0; GROUP], count * words_per_unit)?;
-        let (mut groups, mut peaks, mut bytes) =
-            (reserved(count)?, filled(0.0, width)?, filled(0, width)?);
+        let mut groups = reserved(count)?;
+        let mut peaks = filled(0.0, width)?;
+        let mut bytes = filled(0, width)?;
         for (units, words) in (units.chunks(GROUP * width)).zip(words.chunks_mut(words_per_unit)) {
             let mut group = Group {
                 starts: [0; GROUP],
@@ -192,8 +193,8 @@ impl<S: Simd> ByteRows<S> {
         let (step, inverse) = (peak * (1.0 / 127.0), peak.recip() * 127.0);
         let (mut errors, mut squares) = ([zero; 4], S::i32s::splat(simd, 0));
         for (word, quad) in self.words.iter_mut().zip(quads) {
-            let (mut bytes, mut four_squares) =
-                (S::i32s::splat(simd, BIAS.wrapping_mul(0x0101_0101)), zero);
+            let mut bytes = S::i32s::splat(simd, BIAS.wrapping_mul(0x0101_0101));
+            let mut four_squares = zero;
             for (byte, &column) in quad.iter().enumerate() {
                 let level = (column * inverse).round_ties_even();
                 let error = level.mul_add(step, -column);
