@@ -7,10 +7,10 @@ import matplotlib.pyplot as plt
 from PIL import Image
 
 import kohonen_rs as kr
+from kohonen_rs.cli.demo import segment_scene
 from kohonen_rs.plot.segmentation import abstraction_tree, regions, tree_levels
 from kohonen_rs.plot.surface import surface_maps
 from kohonen_rs.scenes import make_scene
-from kohonen_rs.segmentation.demo import run_demo
 
 IMAGES = Path(__file__).resolve().parent.parent / "docs" / "images"
 
@@ -28,7 +28,7 @@ def main(folder: Path) -> None:
     abstraction_tree(result, axes["T"])
     figure.savefig(folder / "multilayer-map.png", dpi=80)
 
-    run_demo(folder)
+    segment_scene(folder)
     IMAGES.mkdir(exist_ok=True)
     for path in folder.iterdir():
         Image.open(path).convert("RGB").save(IMAGES / path.name, optimize=True)

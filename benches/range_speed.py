@@ -6,8 +6,6 @@ The file is a real 640×480 depth frame; without one a generated frame is used.
 """
 
 import sys
-import time
-import timeit
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -17,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from range_scenes import scene
+from timing import seconds
 
 import kohonen_rs as kr
 from kohonen_rs.scenes import make_scene
@@ -27,11 +26,7 @@ D0, D1, D2 = np.float32([[1] * 5, [-2, -1, 0, 1, 2], [2, -1, -2, -1, 2]]) / np.f
 
 
 def milliseconds(run: Callable[[], object], budget: float = 0.9) -> str:
-    """The best of as many runs as fit in `budget` seconds, and at least two."""
-    time.sleep(budget / 3)  # lets the last contender's threads fall asleep
-    run()
-    repeat = max(2, int(budget / timeit.timeit(run, number=1)))
-    return f"{1000 * min(timeit.repeat(run, number=1, repeat=repeat)):.3g} ms"
+    return f"{1000 * seconds(run, budget):.3g} ms"
 
 
 def filters(z: NDArray[np.float32]) -> object:
@@ -79,6 +74,10 @@ def segmentation() -> None:
     print("four scans:", *(f"{name} {milliseconds(run)};" for name, run in runs.items()))
 
 
+def edges(image: kr.RangeImage) -> object:
+    return kr.surface_features(image).edges()
+
+
 def corners() -> None:
     z, chance = make_scene().image.values, np.random.default_rng(0).random((480, 640))
     rows, cols = np.indices(z.shape)
@@ -90,15 +89,18 @@ def corners() -> None:
         "50% holes": np.where(chance < 0.5, 0, z),
         "16 rows": np.tile(z[300:316], (1, 30)),
         "16 columns": np.tile(z[:, 300:316], (40, 1)),
+        "4 rows": np.tile(z[300:304], (1, 120)),
+        "4 columns": np.tile(z[:, 300:304], (160, 1)),
+        "1 row": np.tile(z[300:301], (1, 480)),
         "curved all over": 2 + 0.2 * np.sin(cols / 70) * np.cos(rows / 70),
         "3840×3840": np.tile(z, (8, 6)),
     }
     for name, depth in cases.items():
         times = (
             milliseconds(lambda f=f, depth=depth: f(kr.RangeImage.from_depth(depth, fx=576)), 0.06)
-            for f in (kr.surface_features, kr.segment)
+            for f in (kr.surface_features, edges, kr.segment)
         )
-        print("{}: features {}; segment {}".format(name, *times))
+        print("{}: features {}; with edges {}; segment {}".format(name, *times))
 
 
 if __name__ == "__main__":

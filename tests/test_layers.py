@@ -42,8 +42,7 @@ def imported_by(module):
 
 
 def test_a_part_imports_only_from_lower_layers():
-    modules = FILES.keys() - {"segmentation.demo"}  # a part of `kohonen demo`
-    links = {(m.split(".")[0], other.split(".")[0]) for m in modules for other in imported_by(m)}
+    links = {(m.split(".")[0], other.split(".")[0]) for m in FILES for other in imported_by(m)}
     assert [(a, b) for a, b in links if a != b and RANK[b] >= RANK[a]] == []
 
 

@@ -63,3 +63,14 @@ def test_far_more_prototypes_than_rows_take_few_steps():
     model = kr.AVQ(50_000, random_state=0).fit(X[:10])
     assert model.quantization_error(X[:10]) == pytest.approx(0, abs=1e-9)
     assert len(model.history_) < 10
+
+
+@pytest.mark.parametrize("model", [kr.SOM((3, 3)), kr.AVQ(4)], ids=["SOM", "AVQ"])
+def test_a_column_that_was_never_seen_is_not_imputed(model, tmp_path):
+    X = np.random.default_rng(0).normal(size=(50, 4))
+    X[:, 1], X[:, 2], X[0, 2:] = np.nan, 0, np.nan
+    model.fit(X).save(tmp_path / "model")
+    filled = kr.load(tmp_path / "model").impute(X)
+    assert np.isnan(filled).any(axis=0).tolist() == [False, True, False, False]
+    assert filled[0, 2] == 0
+    assert not np.isnan(model.partial_fit(np.ones((5, 4))).impute(X)).any()

@@ -7,11 +7,11 @@ from click.testing import CliRunner
 from PIL import Image
 
 import kohonen_rs as kr
+from kohonen_rs.cli.demo import segment_scene
 from kohonen_rs.cli.segment import segment
 from kohonen_rs.plot.segmentation import abstraction_tree, regions, tree_levels
 from kohonen_rs.plot.surface import surface_maps
 from kohonen_rs.scenes import make_scene
-from kohonen_rs.segmentation.demo import run_demo
 
 DEPTH = np.rint(1000 * make_scene((120, 160)).image.values).astype(np.uint16)
 IMAGE = kr.RangeImage.from_depth(DEPTH, fx=144, scale=1000)
@@ -83,5 +83,5 @@ def test_an_empty_frame_can_be_drawn():
 
 
 def test_the_demo_saves_a_picture(tmp_path):
-    assert "15 of its 15 surfaces" in run_demo(tmp_path)
+    assert "15 of its 15 surfaces" in segment_scene(tmp_path)
     assert (tmp_path / "segmentation.png").stat().st_size > 10_000

@@ -40,6 +40,16 @@ def test_one_set_of_defaults_serves_every_sensor(sensor, options):
     assert_well_formed(objects.labels)
 
 
+@pytest.mark.parametrize("blur", [3, 5])
+def test_noise_that_many_pixels_share_leaves_a_room_whole(blur):
+    y, x = (np.indices((480, 640)) - np.array([239.5, 319.5])[:, None, None]) / 425
+    floor_and_walls = np.stack([y / 0.8, -x / 1.2, np.full_like(x, 1 / 2.5)])  # inverse depths
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=x.shape), blur)
+    depth = 1 / (floor_and_walls.max(axis=0) + 0.003 * noise / noise.std())
+    s = kr.segment(kr.RangeImage.from_depth(depth, fx=425))
+    assert compare_segmentations(floor_and_walls.argmax(axis=0) + 1, s) == (3, 3, 0, 0, 0, 0)
+
+
 def test_polyhedra_fall_into_their_faces():
     truth = scene(sensor="laser", curved=False)
     assert compare_segmentations(truth.surfaces, kr.segment(truth.image, "planes")).found > 0.95

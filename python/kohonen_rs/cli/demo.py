@@ -2,11 +2,15 @@
 
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from kohonen_rs.cli.compare import demonstrate
 from kohonen_rs.io.atomic import atomic_path
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @click.command()
@@ -19,14 +23,13 @@ from kohonen_rs.io.atomic import atomic_path
 )
 def demo(out: Path) -> None:
     """Map digits, segment a depth image and compress a photo, and save a picture of each."""
-    from kohonen_rs.segmentation.demo import run_demo
-
     out.mkdir(parents=True, exist_ok=True)
-    for job in _map_digits, run_demo, demonstrate:
+    for job in map_digits, segment_scene, demonstrate:
         click.echo(job(out))
 
 
-def _map_digits(folder: Path) -> str:
+def map_digits(folder: Path) -> str:
+    """Save `digits.png`, and return a line to print."""
     from matplotlib.figure import Figure
     from sklearn.datasets import load_digits
 
@@ -43,8 +46,39 @@ def _map_digits(folder: Path) -> str:
     plot.prototype_images(som, (8, 8), ax=left).set_title("What each unit has learned")
     plot.umatrix(som, ax=middle).set_title("Distance to the neighbors")
     plot.labels(som, X, y, ax=right).set_title("The commonest digit")
-    path = folder / "digits.png"
-    with atomic_path(path) as draft:
-        figure.savefig(draft, dpi=100)
+    path = _saved(figure, folder / "digits.png")
     errors = f"QE {som.quantization_error(X):.2f}, TE {som.topographic_error(X):.3f}"
     return f"Mapped {len(X):,} digits onto 12×12 units in {milliseconds:.1f} ms ({errors}): {path}"
+
+
+def segment_scene(folder: Path) -> str:
+    """Save `segmentation.png`, and return a line to print."""
+    from matplotlib.figure import Figure
+
+    from kohonen_rs import plot
+    from kohonen_rs.scenes import make_scene
+    from kohonen_rs.segmentation import compare_segmentations, segment
+
+    scene = make_scene()
+    start = time.perf_counter()
+    result = segment(scene.image)
+    milliseconds = 1000 * (time.perf_counter() - start)
+
+    figure = Figure(figsize=(12, 5), layout="constrained")
+    axes = figure.subplot_mosaic("DPSO;TTTT")
+    axes["D"].imshow(scene.image.distance)
+    axes["D"].set(title="Depth", xticks=[], yticks=[])
+    plot.tree_levels(result, [axes[name] for name in "PSO"])
+    plot.abstraction_tree(result, axes["T"])
+    path = _saved(figure, folder / "segmentation.png")
+    score = compare_segmentations(scene.surfaces, result)
+    return (
+        f"Segmented a 640×480 depth frame in {milliseconds:.0f} ms and found {score.correct} of "
+        f"its {score.regions} surfaces: {path}"
+    )
+
+
+def _saved(figure: "Figure", path: Path) -> Path:
+    with atomic_path(path) as draft:
+        figure.savefig(draft, dpi=100)
+    return path

@@ -34,6 +34,8 @@ class Quantizer(UnitModel):
     """The network's state, from which `partial_fit` goes on."""
     seen_: tuple[Any, ...]
     """The fields of a `Seen`."""
+    empty_columns_: Indices
+    """The columns without a value in the first table, whose weights are 0."""
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         raise NotImplementedError
@@ -105,9 +107,15 @@ class Quantizer(UnitModel):
         return rows
 
     def impute(self, X: Any) -> Floats:
-        """A copy of `X` with each missing value taken from the row's winner, (rows, features)."""
+        """A copy of `X` with each missing value taken from the row's winner, (rows, features).
+
+        A column that had no value in training stays missing.
+        """
         table, book = self._search(X)
-        rows: Floats = table.map_rows(partial(_impute, book), ((table.features,), table.dtype))
+        empty = np.asarray(vars(self).get("empty_columns_", []), np.intp)
+        unknown = empty[~book.weights[:, empty].any(axis=0)]  # `partial_fit` may have seen some
+        fill = partial(_impute, book, unknown)
+        rows: Floats = table.map_rows(fill, ((table.features,), table.dtype))
         return rows
 
     def score_samples(self, X: Any) -> Floats:
@@ -168,8 +176,19 @@ class Quantizer(UnitModel):
             wins_=training.wins.reshape(start.shape[:-1]),
             memory_=memory,
             seen_=tuple(seen),
+            empty_columns_=_empty_columns(table, training.weights),
             **more,
         )
+
+
+def _empty_columns(table: Table, units: Floats) -> Indices:
+    """The table is read only if its first row lacks a column in which all units are 0."""
+    suspects = ~units.reshape(-1, table.features).any(axis=0)
+    if suspects.any():
+        suspects &= np.isnan(table.take(slice(0, 1))[0])
+    if suspects.any():
+        suspects &= Seen.of(table, with_moments=True).moments.weight == 0
+    return np.flatnonzero(suspects)
 
 
 def _hits(book: Codebook, block: Floats, weights: Weights) -> NDArray[Any]:
@@ -180,11 +199,13 @@ def _closeness(book: Codebook, block: Floats) -> Floats:
     return 0.0 - book.distances(block)
 
 
-def _impute(book: Codebook, block: Floats) -> Floats:
+def _impute(book: Codebook, unknown: Indices, block: Floats) -> Floats:
     """Only rows with a gap are searched, and those with an infinity, which the search refuses."""
     filled = block.astype(np.result_type(block, book.weights))
     if not (finite := np.isfinite(block)).all():
         rows = np.flatnonzero(~finite.all(axis=1))
         part = block[rows]
-        filled[rows] = np.where(np.isnan(part), book.look_up(book.weights, np.nan, part), part)
+        guesses = book.look_up(book.weights, np.nan, part)
+        guesses[:, unknown] = np.nan
+        filled[rows] = np.where(np.isnan(part), guesses, part)
     return filled

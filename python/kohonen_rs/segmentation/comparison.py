@@ -69,7 +69,7 @@ def compare_segmentations(
 def _overlaps(
     truth: NDArray[np.integer], found: NDArray[np.integer]
 ) -> tuple[list[NDArray[Any]], tuple[NDArray[Any], NDArray[Any]], NDArray[Any]]:
-    """Each side's region sizes; and the pairs of regions that overlap, with the pixels they share."""
+    """Each side's region sizes; the pairs of regions that overlap; and the pixels they share."""
     # Counting runs of equal pixels leaves little to sort.
     changes = np.ones(len(truth), np.bool_)
     changes[1:] = (truth[1:] != truth[:-1]) | (found[1:] != found[:-1])
