@@ -18,8 +18,11 @@ const SAMPLES: usize = 192;
 const ENOUGH: usize = 32;
 /// A block measures a correlation of 16 at most, and one above this only in part.
 const SATURATED: f64 = 9.0;
+/// Below this correlation, larger blocks would find no more noise.
+const CORRELATED: f64 = 2.5;
 /// In footprints.
 const HIGHEST_TERRACE: f64 = 2.5;
+const HIGHEST_RIPPLE: f64 = 8.0;
 
 /// The noise of one frame, in its own length unit.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -72,26 +75,40 @@ impl Noise {
     }
 
     /// The noise over whole regions, where errors below `floor` footprints do not matter.
-    ///
-    /// If it is so smooth that a block sees only part of it, it is measured again on larger blocks,
-    /// for as long as it grows more slowly than a surface's shape would.
     pub(crate) fn widened(self, image: RangeImage, floor: f64, runner: &Runner) -> Result<Self> {
-        let (mut noise, floor) = (self, floor * self.footprint);
-        for stride in [2, 4] {
-            if noise.sigma < floor || noise.correlation < SATURATED * (stride * stride / 4) as f64 {
-                break;
-            }
-            let wider = self.measured(image, stride, runner)?;
-            if wider.sigma > 2.8 * noise.sigma || wider.correlation < noise.correlation {
-                break;
-            }
-            noise = wider;
-        }
+        let floor = floor * self.footprint;
+        let noise = if self.sigma >= floor && self.correlation >= CORRELATED {
+            self.on_larger_blocks(image, runner)?
+        } else {
+            self
+        };
         let share = (noise.sigma / floor).min(1.0).powi(2);
         Ok(Self {
             correlation: 1.0 + share * (noise.correlation - 1.0),
             ..noise
         })
+    }
+
+    /// Noise may be so smooth that a block sees only part of it. So it is measured again on blocks
+    /// two and four times as wide, and told from a surface's shape by growing more slowly.
+    ///
+    /// A stereo camera's ripples can be wider than the first blocks, and grow as fast as a shape
+    /// until the last. Those count as noise if they stay low.
+    fn on_larger_blocks(self, image: RangeImage, runner: &Runner) -> Result<Self> {
+        let levels_off = |from: &Self, to: &Self| {
+            to.sigma <= 2.8 * from.sigma && to.correlation >= from.correlation
+        };
+        let double = self.measured(image, 2, runner)?;
+        let gradual = self.correlation >= SATURATED && levels_off(&self, &double);
+        if double.correlation >= 4.0 * (SATURATED - 1.0) {
+            let quadruple = self.measured(image, 4, runner)?;
+            let ripples =
+                image.is_perspective() && quadruple.sigma <= HIGHEST_RIPPLE * self.footprint;
+            if levels_off(&double, &quadruple) && (gradual || ripples) {
+                return Ok(quadruple);
+            }
+        }
+        Ok(if gradual { double } else { self })
     }
 
     /// This noise with `sigma`, `exponent` and `correlation` taken from every `stride`-th pixel.

@@ -40,7 +40,7 @@ def test_one_set_of_defaults_serves_every_sensor(sensor, options):
     assert_well_formed(objects.labels)
 
 
-@pytest.mark.parametrize("blur", [3, 5])
+@pytest.mark.parametrize("blur", [3, 5, 7])
 def test_noise_that_many_pixels_share_leaves_a_room_whole(blur):
     y, x = (np.indices((480, 640)) - np.array([239.5, 319.5])[:, None, None]) / 425
     floor_and_walls = np.stack([y / 0.8, -x / 1.2, np.full_like(x, 1 / 2.5)])  # inverse depths
