@@ -93,7 +93,7 @@ impl Competition<'_> {
             held: [[0; 9]; RIVALS],
         };
         self.find_rivals(tile, corner, &mut rivals);
-        if rivals.count == 1 && rivals.held[0][4] == present && present == u64::MAX {
+        if rivals.count == 1 && rivals.held[0][4] == present && self.mosaic.tile(tile).len() == 1 {
             let moments = frame.moments(simd, tile, present);
             let plane = self.contender(rivals.units[0]).plane;
             if moments.misfit_of(plane) < CALM * moments.count {

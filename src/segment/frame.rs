@@ -34,7 +34,8 @@ pub struct Frame {
     pub chart: Chart,
     /// The noise that the weights come from.
     pub noise: Noise,
-    /// Each row holds four lines of `stride` values: h₀, h₁, h₂ and h₃.
+    /// Each row holds four lines of `stride` values: h₀, h₁, h₂ and h₃. One more row of zeros
+    /// stands for all those above and below the image.
     values: Vec<f32>,
     stride: usize,
     /// Per tile, the pixels that are not holes, and their moments.
@@ -58,7 +59,7 @@ impl Frame {
             tiles,
             chart: reader.chart,
             noise,
-            values: zeros((tiles[0] * TILE + 2 * MARGIN) * 4 * stride, runner)?,
+            values: zeros((image.height + 1) * 4 * stride, runner)?,
             stride,
             whole: Vec::new(),
         };
@@ -83,7 +84,7 @@ impl Frame {
         };
         let largest = Tile::largest(&image, 2);
         let (stride, row) = (self.stride, 4 * self.stride);
-        let rows = &mut self.values[MARGIN * row..][..image.height * row];
+        let rows = &mut self.values[..image.height * row];
         runner.for_each_with(
             rows.chunks_mut(largest.rows.len() * row).enumerate(),
             || largest.planes::<2>(),
@@ -181,16 +182,22 @@ impl Frame {
         );
     }
 
+    /// The values of a row, from `start` in its first line on.
+    #[inline(always)]
+    fn lines(&self, row: usize, start: usize) -> &[f32] {
+        &self.values[row.min(self.height) * 4 * self.stride + start..]
+    }
+
     /// A pixel's ray over its σ.
     pub fn ray(&self, row: usize, col: usize) -> [f64; 3] {
-        let at = (row + MARGIN) * 4 * self.stride + col + MARGIN;
-        [0, 1, 2].map(|c| self.values[at + c * self.stride].into())
+        let lines = self.lines(row, col + MARGIN);
+        [0, 1, 2].map(|c| lines[c * self.stride].into())
     }
 
     /// h in the `j`-th of the 16 rows of the tile at `corner` with its margin.
     #[inline(always)]
     pub fn wide_row<S: Simd>(&self, simd: S, corner: (usize, usize), j: usize) -> [f32x16<S>; 4] {
-        let lines = &self.values[(corner.0 + j) * 4 * self.stride + corner.1..];
+        let lines = self.lines((corner.0 + j).wrapping_sub(MARGIN), corner.1);
         let mut h = [f32x16::splat(simd, 0.0); 4];
         for (c, h) in h.iter_mut().enumerate() {
             *h = f32x16::from_slice(simd, &lines[c * self.stride..][..16]);
@@ -207,7 +214,7 @@ impl Frame {
         j: usize,
         mask: u64,
     ) -> [f64x8<S>; 4] {
-        let lines = &self.values[(corner.0 + MARGIN + j) * 4 * self.stride + corner.1 + MARGIN..];
+        let lines = self.lines(corner.0 + j, corner.1 + MARGIN);
         let keep = mask32x8::from_bitmask(simd, mask >> (TILE * j) & 0xff);
         let mut h = [f64x8::splat(simd, 0.0); 4];
         for (c, h) in h.iter_mut().enumerate() {
