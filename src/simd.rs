@@ -7,6 +7,7 @@
 use std::sync::LazyLock;
 
 pub use fearless_simd::Level;
+use fearless_simd::i16x32;
 use fearless_simd::prelude::*;
 
 /// The most `f32` lanes in a vector at any level.
@@ -221,6 +222,75 @@ fn dot_bytes_portable<S: Simd>(sum: S::i32s, unsigned: S::u8s, signed: S::i8s) -
     sum + even + odd
 }
 
+/// Whether [`dot_bytes`] is one instruction. Where it is not, [`dot_byte_pairs`] is faster.
+#[inline(always)]
+pub fn dot_bytes_is_native(level: Level) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    if matches!(level, Level::Avx512(_)) {
+        return true;
+    }
+    let _ = level;
+    false
+}
+
+/// The dot product of each lane's two bytes in `unsigned` and `signed`. Exact while `signed` is
+/// within ±64.
+#[inline(always)]
+pub fn dot_byte_pairs<S: Simd>(simd: S, unsigned: S::u8s, signed: S::i8s) -> S::i16s {
+    #[cfg(target_arch = "x86_64")]
+    if let Level::Avx2(token) = simd.level() {
+        use std::arch::x86_64::{__m256i, _mm256_maddubs_epi16};
+
+        use fearless_simd::{i8x32, i16x16, u8x32};
+        fearless_simd::kernel!(
+            #[inline(always)]
+            fn pairs(token: Avx2, a: __m256i, b: __m256i) -> __m256i {
+                _mm256_maddubs_epi16(a, b)
+            }
+        );
+        let a = u8x32::from_slice(token, unsigned.as_slice());
+        let b = i8x32::from_slice(token, signed.as_slice());
+        let dots = i16x16::simd_from(token, pairs(token, a.into(), b.into()));
+        return S::i16s::from_slice(simd, dots.as_slice());
+    }
+    let _ = simd;
+    let (a, b): (S::u16s, S::i16s) = (unsigned.bitcast(), signed.bitcast());
+    (a & 0xff).cast_signed() * ((b << 8) >> 8) + (a >> 8).cast_signed() * (b >> 8)
+}
+
+/// (a·b + 2¹⁴) >> 15 in each lane.
+#[inline(always)]
+pub fn rounded_product<S: Simd>(simd: S, a: i16x32<S>, b: i16x32<S>) -> i16x32<S> {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{__m256i, __m512i, _mm256_mulhrs_epi16, _mm512_mulhrs_epi16};
+        fearless_simd::kernel!(
+            #[inline(always)]
+            fn whole(token: Avx512, a: __m512i, b: __m512i) -> __m512i {
+                _mm512_mulhrs_epi16(a, b)
+            }
+        );
+        fearless_simd::kernel!(
+            #[inline(always)]
+            fn half(token: Avx2, a: __m256i, b: __m256i) -> __m256i {
+                _mm256_mulhrs_epi16(a, b)
+            }
+        );
+        if let Some(token) = simd.level().as_avx512() {
+            return whole(token, a.into(), b.into()).simd_into(simd);
+        }
+        if let Some(token) = simd.level().as_avx2() {
+            let ((a_low, a_high), (b_low, b_high)) = (a.split(), b.split());
+            let low: fearless_simd::i16x16<S> =
+                half(token, a_low.into(), b_low.into()).simd_into(simd);
+            return low.combine(half(token, a_high.into(), b_high.into()));
+        }
+    }
+    let (low, high) = a.widening_mul(b);
+    let half = fearless_simd::i32x16::splat(simd, 1 << 14);
+    ((low + half) >> 15).narrow((high + half) >> 15)
+}
+
 #[cfg(test)]
 mod tests {
     use fearless_simd::dispatch;
@@ -248,14 +318,20 @@ mod tests {
             dot_bytes_portable::<S>(start, unsigned, signed).as_slice(),
             naive
         );
+        if limit <= 64 {
+            let product = |i: usize| i16::from(unsigned[i]) * i16::from(signed[i]);
+            let pairs = S::i16s::from_fn(simd, |lane| product(2 * lane) + product(2 * lane + 1));
+            let found = dot_byte_pairs(simd, unsigned, signed);
+            assert_eq!(found.as_slice(), pairs.as_slice());
+        }
     }
 
     #[test]
     fn byte_dot_products_are_exact_up_to_the_limit() {
         let mut rng = Rng::new(1);
         for (_, level) in available_levels() {
-            for _ in 0..200 {
-                dispatch!(level, simd => check_dot_bytes(simd, dot_bytes_limit(level), &mut rng));
+            for limit in [64, dot_bytes_limit(level)].repeat(100) {
+                dispatch!(level, simd => check_dot_bytes(simd, limit, &mut rng));
             }
         }
     }

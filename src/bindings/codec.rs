@@ -1,5 +1,7 @@
 //! `_core.codec`. Images cross as bytes, of the shape (height, width, channels, bytes a sample).
 
+use std::io::Write;
+
 use numpy::ndarray::{ArrayView4, ArrayViewMut4, Axis, s};
 use numpy::{
     PyReadonlyArray1, PyReadonlyArray3, PyReadonlyArray4, PyReadwriteArray1, PyReadwriteArray2,
@@ -11,6 +13,7 @@ use pyo3::types::PyBytes;
 
 use super::call::{run, values, values_mut};
 use crate::codec::{self, File, Goal, Layout, Metadata, Options, Photo, Rect, Source, Tune};
+use crate::error::choose;
 
 /// An array in any memory order. It is read a tile at a time, and never copied whole.
 struct Strided<'a> {
@@ -78,24 +81,21 @@ struct Request {
 
 impl Request {
     fn options(&self) -> PyResult<Options> {
-        let unknown = |name: &str| PyValueError::new_err(format!("unknown setting {name:?}"));
-        let goal = match self.goal.as_str() {
-            "quality" => Goal::Quality(self.amount as f32),
-            "lossy" => Goal::Lossy(self.amount as f32),
-            "psnr" => Goal::Psnr(self.amount),
-            "max_bytes" => Goal::MaxBytes(self.amount as usize),
-            "lossless" => Goal::Lossless,
-            "blocks" => Goal::Blocks {
-                side: self.block,
-                units: self.units,
-            },
-            other => return Err(unknown(other)),
-        };
-        let tune = match self.tune.as_str() {
-            "psnr" => Tune::Psnr,
-            "ssim" => Tune::Ssim,
-            other => return Err(unknown(other)),
-        };
+        let (amount, side, units) = (self.amount, self.block, self.units);
+        let goals = [
+            ("quality", Goal::Quality(amount as f32)),
+            ("lossy", Goal::Lossy(amount as f32)),
+            ("psnr", Goal::Psnr(amount)),
+            ("max_bytes", Goal::MaxBytes(amount as usize)),
+            ("lossless", Goal::Lossless),
+            ("blocks", Goal::Blocks { side, units }),
+        ];
+        let goal = choose("goal", &self.goal, &goals)?;
+        let tune = choose(
+            "tune",
+            &self.tune,
+            &[("psnr", Tune::Psnr), ("ssim", Tune::Ssim)],
+        )?;
         Ok(Options {
             goal,
             tune,
@@ -104,7 +104,7 @@ impl Request {
     }
 }
 
-type Entries = Vec<(String, Vec<u8>)>;
+type Entries<'py> = Vec<(String, Bound<'py, PyBytes>)>;
 
 #[pyfunction]
 fn encode<'py>(
@@ -119,34 +119,42 @@ fn encode<'py>(
     let (image, options) = (Strided::new(&image, bits)?, request.options()?);
     let metadata = Metadata {
         channel_axis,
-        entries,
+        entries: entries
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_bytes()))
+            .collect(),
     };
     let encoded = run(py, n_jobs, |runner| {
         codec::encode(runner, &image, &options, &metadata)
     })?;
-    PyBytes::new_with(py, encoded.size(), |mut bytes| {
-        Ok(encoded
-            .pieces()
-            .try_for_each(|piece| std::io::Write::write_all(&mut bytes, piece))?)
-    })
+    joined(py, &encoded.pieces().collect::<Vec<_>>())
+}
+
+/// The pieces as one `bytes`. Unlike `PyBytes::new`, it raises `MemoryError` where it must.
+fn joined<'py>(py: Python<'py>, pieces: &[&[u8]]) -> PyResult<Bound<'py, PyBytes>> {
+    PyBytes::new_with(
+        py,
+        pieces.iter().map(|piece| piece.len()).sum(),
+        |mut bytes| Ok(pieces.iter().try_for_each(|piece| bytes.write_all(piece))?),
+    )
 }
 
 /// The shape, the bits of a sample and the metadata.
 #[pyfunction]
-fn describe(data: PyReadonlyArray1<u8>, max_pixels: usize) -> PyResult<(Vec<usize>, u32, Entries)> {
+fn describe<'py>(
+    py: Python<'py>,
+    data: PyReadonlyArray1<u8>,
+    max_pixels: usize,
+) -> PyResult<(Vec<usize>, u32, Entries<'py>)> {
     let file = File::open(values(&data, "data")?, max_pixels)?;
-    let (
-        Layout {
-            height,
-            width,
-            channels,
-            bits,
-        },
-        metadata,
-    ) = (file.layout(), file.metadata());
-    let mut shape = vec![height, width];
-    shape.extend((channels > 1 || metadata.channel_axis).then_some(channels));
-    Ok((shape, bits, metadata.entries.clone()))
+    let (layout, metadata) = (file.layout(), file.metadata());
+    let mut shape = vec![layout.height, layout.width];
+    shape.extend((layout.channels > 1 || metadata.channel_axis).then_some(layout.channels));
+    let entries = metadata
+        .entries
+        .iter()
+        .map(|&(name, value)| Ok((name.to_owned(), joined(py, &[value])?)));
+    Ok((shape, layout.bits, entries.collect::<PyResult<_>>()?))
 }
 
 #[pyfunction]

@@ -8,10 +8,12 @@
 //! tile     1 byte, then the winners: 0, packed in ⌈log₂ units⌉ bits each; 1, range-coded
 //! ```
 
-use super::bytes::{Cursor, damaged, put_number};
+use super::bytes::{Cursor, LONGEST_NUMBER, damaged, put_number, put_packed, unpack};
 use super::entropy::range::{BitModel, Coder, Decoder, Encoder};
-use super::image::{Layout, Rect, Source};
-use super::lossless::Samples;
+use super::grid::Grid;
+use super::image::{Layout, Source};
+use super::room;
+use super::samples::{Samples, Shape};
 use crate::error::Result;
 use crate::learn::init::kmeans_plus_plus;
 use crate::learn::online::{Grossberg, Network, Rule, Samples as Lessons};
@@ -25,7 +27,6 @@ use crate::search::{Metric, Searcher, Space};
 const EPOCHS: usize = 4;
 
 /// The Grossberg layer: the block that each unit puts out.
-#[derive(Clone)]
 pub struct Table {
     side: usize,
     units: usize,
@@ -44,6 +45,8 @@ impl Table {
             Space::new(Metric::Euclidean, features),
         );
         let data = Matrix::new(&blocks[..], features);
+        // Both layers, and the copies on their way to the table.
+        room::ensure(1, 4 * size_of::<f64>() * units.min(data.rows()) * features)?;
         let few = Matrix::new(
             &blocks[..data.rows().min(4096 + 4 * units) * features],
             features,
@@ -106,16 +109,10 @@ impl Table {
             Vec::new(),
             Vec::new(),
         );
-        let bands = tile.values.chunks(self.side * tile.width * tile.channels);
+        let bands = tile.values.chunks(self.side * tile.shape.row_len());
         for (bands_left, band) in (0..bands.len()).rev().zip(bands) {
-            for left in (0..tile.width).step_by(self.side) {
-                push_block(
-                    &mut blocks,
-                    band,
-                    (tile.width, tile.channels),
-                    left,
-                    self.side,
-                );
+            for left in (0..tile.shape.width).step_by(self.side) {
+                push_block(&mut blocks, band, &tile.shape, left, self.side);
             }
             if blocks.len() >= 1 << 15 || bands_left == 0 {
                 runner.check()?;
@@ -130,12 +127,12 @@ impl Table {
         Ok(winners)
     }
 
-    pub fn to_bytes(&self, bits: u32) -> Vec<u8> {
-        let mut bytes = Vec::new();
+    pub fn to_bytes(&self, bits: u32) -> Result<Vec<u8>> {
+        let mut bytes = memory::reserved(2 * LONGEST_NUMBER + size_of_val(&self.samples[..]))?;
         put_number(&mut bytes, self.side);
         put_number(&mut bytes, self.units);
-        pack(&mut bytes, &self.samples, bits);
-        bytes
+        put_packed(&mut bytes, &self.samples, bits);
+        Ok(bytes)
     }
 
     pub fn from_bytes(bytes: &[u8], layout: &Layout) -> Result<Self> {
@@ -164,9 +161,13 @@ impl Table {
     pub fn encode(&self, runner: &Runner, searcher: &Searcher, tile: &Samples) -> Result<Vec<u8>> {
         let mut winners = self.winners(runner, searcher, tile)?;
         let mut packed = vec![0];
-        pack(&mut packed, &winners, self.index_bits());
-        let mut encoder = Encoder::new();
-        self.code(&mut encoder, &mut winners, tile.width.div_ceil(self.side));
+        put_packed(&mut packed, &winners, self.index_bits());
+        let mut encoder = Encoder::default();
+        self.code(
+            &mut encoder,
+            &mut winners,
+            tile.shape.width.div_ceil(self.side),
+        );
         Ok(std::cmp::min_by_key(
             packed,
             [vec![1], encoder.finish()].concat(),
@@ -174,10 +175,15 @@ impl Table {
         ))
     }
 
-    pub fn decode(&self, bytes: &[u8], tile: &mut Samples) -> Result<()> {
-        let (row_len, block_len) = (tile.width * tile.channels, self.side * tile.channels);
-        let columns = tile.width.div_ceil(self.side);
-        let count = columns * (tile.values.len() / row_len).div_ceil(self.side);
+    /// Hands the rows of a tile to `keep_row`, in order.
+    pub fn decode(
+        &self,
+        bytes: &[u8],
+        tile: Shape,
+        keep_row: &mut dyn FnMut(&[u16]),
+    ) -> Result<()> {
+        let (columns, block_len) = (tile.width.div_ceil(self.side), self.side * tile.channels);
+        let count = columns * tile.height.div_ceil(self.side);
         let winners = match bytes {
             [0, packed @ ..] => unpack(packed, count, self.index_bits())?,
             [1, coded @ ..] => {
@@ -193,7 +199,8 @@ impl Table {
         {
             return Err(damaged("a winner is not in the table"));
         }
-        for (y, row) in tile.values.chunks_mut(row_len).enumerate() {
+        let mut row = memory::filled(0, tile.row_len())?;
+        for y in 0..tile.height {
             for (out, &winner) in row
                 .chunks_mut(block_len)
                 .zip(&winners[y / self.side * columns..])
@@ -201,21 +208,20 @@ impl Table {
                 let start = (usize::from(winner) * self.side + y % self.side) * block_len;
                 out.copy_from_slice(&self.samples[start..][..out.len()]);
             }
+            keep_row(&row);
         }
         Ok(())
     }
 
-    /// Each winner is the left one, or else the upper one, or else spelt out from its highest bit.
+    /// Each winner is the left one, or else the upper one, or else spelled out from its highest bit.
     /// Units are in order of brightness, so the neighbors' highest bits are the context.
     fn code(&self, coder: &mut impl Coder, winners: &mut [u16], columns: usize) {
         let bits = self.index_bits();
         let known = bits.min(if bits > 6 { 2 } else { 3 });
         let mut repeats = vec![[BitModel::default(); 2]; 8 << (2 * known)];
         let mut trees = vec![BitModel::default(); 1 << (2 * known + bits)];
-        for i in 0..winners.len() {
-            let (x, at) = (i % columns, |back: usize| {
-                i.checked_sub(back).map_or(0, |j| usize::from(winners[j]))
-            });
+        for (i, x) in (0..winners.len()).zip((0..columns).cycle()) {
+            let at = |back: usize| i.checked_sub(back).map_or(0, |j| usize::from(winners[j]));
             let up = at(columns);
             let (left, up_left) = if x > 0 {
                 (at(1), at(columns + 1))
@@ -254,28 +260,24 @@ fn sample_blocks(
     units: usize,
 ) -> Result<Vec<f32>> {
     let layout = image.layout();
-    let (columns, features) = (layout.width.div_ceil(side), side * side * layout.colors());
-    let all = columns * layout.height.div_ceil(side);
+    let squares = Grid {
+        image: layout.area(),
+        tile_height: side,
+        tile_width: side,
+    };
+    let (all, features) = (squares.count(), side * side * layout.colors());
     let count = all.min(((1 << 23) / features).clamp(4 * units, 16_384 + 32 * units));
     let mut blocks = memory::reserved(count * features)?;
     for position in 0..count {
         runner.check()?;
-        let number = rng::shuffled(0, all as u64, position as u64) as usize;
-        let (top, left) = (number / columns * side, number % columns * side);
-        let area = layout.area().overlap(&Rect {
-            top,
-            left,
-            height: side,
-            width: side,
-        });
-        let samples = layout.samples(&image.pixels(area)?, 0..layout.colors());
-        push_block(
-            &mut blocks,
-            &samples,
-            (area.width, layout.colors()),
-            0,
-            side,
+        let area = squares.tile(rng::shuffled(0, all as u64, position as u64) as usize);
+        let block = Samples::new(
+            &layout,
+            &image.pixels(area)?,
+            area.width,
+            0..layout.colors(),
         );
+        push_block(&mut blocks, &block.values, &block.shape, 0, side);
     }
     Ok(blocks)
 }
@@ -284,7 +286,9 @@ fn sample_blocks(
 fn push_block(
     blocks: &mut Vec<f32>,
     band: &[u16],
-    (width, channels): (usize, usize),
+    &Shape {
+        width, channels, ..
+    }: &Shape,
     left: usize,
     side: usize,
 ) {
@@ -300,31 +304,4 @@ fn push_block(
             blocks.extend_from_within(blocks.len() - channels..);
         }
     }
-}
-
-fn pack(bytes: &mut Vec<u8>, values: &[u16], bits: u32) {
-    let (mut pending, mut filled) = (0u32, 0);
-    for &value in values {
-        (pending, filled) = (pending | u32::from(value) << filled, filled + bits);
-        while filled >= 8 {
-            bytes.push(pending as u8);
-            (pending, filled) = (pending >> 8, filled - 8);
-        }
-    }
-    bytes.extend((filled > 0).then_some(pending as u8));
-}
-
-fn unpack(bytes: &[u8], count: usize, bits: u32) -> Result<Vec<u16>> {
-    if bytes.len() != (count * bits as usize).div_ceil(8) {
-        return Err(damaged("packed numbers have the wrong length"));
-    }
-    memory::collected((0..count).map(|i| {
-        let start = i * bits as usize;
-        let word = bytes[start / 8..]
-            .iter()
-            .take(3)
-            .rev()
-            .fold(0u32, |word, &byte| word << 8 | u32::from(byte));
-        (word >> (start % 8) & ((1 << bits) - 1)) as u16
-    }))
 }

@@ -3,6 +3,10 @@
 //! A number takes seven bits a byte, lowest first; a set high bit means that more follow.
 
 use crate::error::{Error, Result};
+use crate::memory;
+
+/// The most bytes that a number takes.
+pub const LONGEST_NUMBER: usize = 5;
 
 /// The error for a file that breaks the format.
 pub fn damaged(cause: &str) -> Error {
@@ -44,7 +48,7 @@ impl<'a> Cursor<'a> {
     /// A number below 2³².
     pub fn number(&mut self) -> Result<usize> {
         let mut number = 0;
-        for shift in (0..35).step_by(7) {
+        for shift in (0..7 * LONGEST_NUMBER).step_by(7) {
             let byte = self.byte()?;
             number |= u64::from(byte & 127) << shift;
             if let (0..128, Ok(number)) = (byte, u32::try_from(number)) {
@@ -64,4 +68,33 @@ impl<'a> Cursor<'a> {
     pub fn rest(&self) -> &'a [u8] {
         self.0
     }
+}
+
+/// Appends values of `bits` bits each, which fill bytes from the lowest bit.
+pub fn put_packed(bytes: &mut Vec<u8>, values: &[u16], bits: u32) {
+    let (mut pending, mut filled) = (0u32, 0);
+    for &value in values {
+        (pending, filled) = (pending | u32::from(value) << filled, filled + bits);
+        while filled >= 8 {
+            bytes.push(pending as u8);
+            (pending, filled) = (pending >> 8, filled - 8);
+        }
+    }
+    bytes.extend((filled > 0).then_some(pending as u8));
+}
+
+/// The inverse of [`put_packed`]. The values must end in the last byte.
+pub fn unpack(bytes: &[u8], count: usize, bits: u32) -> Result<Vec<u16>> {
+    if bytes.len() != (count * bits as usize).div_ceil(8) {
+        return Err(damaged("packed numbers have the wrong length"));
+    }
+    memory::collected((0..count).map(|i| {
+        let start = i * bits as usize;
+        let word = bytes[start / 8..]
+            .iter()
+            .take(3)
+            .rev()
+            .fold(0u32, |word, &byte| word << 8 | u32::from(byte));
+        (word >> (start % 8) & ((1 << bits) - 1)) as u16
+    }))
 }

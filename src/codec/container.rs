@@ -14,9 +14,12 @@
 //!
 //! Checksums and the tile's number are little-endian. "Sized" is a number, then that many bytes.
 
+use std::sync::Arc;
+
 use super::blocks::Table;
-use super::bytes::{Cursor, damaged, put_number, put_sized};
-use super::image::{Grid, Layout};
+use super::bytes::{Cursor, LONGEST_NUMBER, damaged, put_number, put_sized};
+use super::grid::Grid;
+use super::image::Layout;
 use crate::error::{Error, Result};
 use crate::memory;
 
@@ -27,21 +30,21 @@ const CHECKSUM_BYTES: usize = 4;
 
 /// What a file says beside its pixels.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Metadata {
+pub struct Metadata<'a> {
     /// Whether a single channel is an axis of its own, as in the shape (H, W, 1).
     pub channel_axis: bool,
     /// Named values that decoding does not depend on, such as an ICC profile.
-    pub entries: Vec<(String, Vec<u8>)>,
+    pub entries: Vec<(&'a str, &'a [u8])>,
 }
 
+/// What decoding a tile depends on.
 #[derive(Clone)]
 pub struct Header {
     pub layout: Layout,
     pub grid: Grid,
     /// The largest step between two tiles that is smoothed. 0 for none.
     pub seam_limit: u8,
-    pub table: Option<Table>,
-    pub metadata: Metadata,
+    pub table: Option<Arc<Table>>,
 }
 
 fn checksum(parts: [&[u8]; 2]) -> [u8; CHECKSUM_BYTES] {
@@ -67,56 +70,29 @@ pub struct Encoded {
 
 impl Encoded {
     /// `tiles` are without checksums.
-    pub(super) fn new(header: Header, mut tiles: Vec<Vec<u8>>) -> Self {
-        let (
-            Layout {
-                height,
-                width,
-                channels,
-                bits,
-            },
-            grid,
-        ) = (header.layout, header.grid);
-        let flags = usize::from(header.metadata.channel_axis);
-        let mut fields = Vec::new();
-        for number in [
-            height,
-            width,
-            channels,
-            bits as usize,
-            flags,
-            grid.tile_height,
-            grid.tile_width,
-            header.seam_limit.into(),
-        ] {
-            put_number(&mut fields, number);
-        }
-        put_sized(
-            &mut fields,
-            &header
-                .table
-                .as_ref()
-                .map_or(Vec::new(), |table| table.to_bytes(bits)),
-        );
-        put_number(&mut fields, header.metadata.entries.len());
-        for (name, value) in &header.metadata.entries {
-            put_sized(&mut fields, name.as_bytes());
-            put_sized(&mut fields, value);
-        }
-        for (number, tile) in (0u32..).zip(&mut tiles) {
-            put_number(&mut fields, tile.len());
-            tile.extend(checksum([&number.to_le_bytes(), tile]));
-        }
-        let mut start = [&MAGIC[..], &[VERSION]].concat();
+    pub(super) fn new(
+        header: Header,
+        metadata: &Metadata,
+        mut tiles: Vec<Vec<u8>>,
+    ) -> Result<Self> {
+        let fields = write_header(&header, metadata, &tiles)?;
+        let mut start =
+            memory::reserved(MAGIC.len() + 1 + LONGEST_NUMBER + fields.len() + CHECKSUM_BYTES)?;
+        start.extend(MAGIC);
+        start.push(VERSION);
         put_sized(&mut start, &fields);
         start.extend(checksum([&start, &[]]));
-        Self {
+        for (number, tile) in (0u32..).zip(&mut tiles) {
+            tile.extend(checksum([&number.to_le_bytes(), tile]));
+        }
+        Ok(Self {
             start,
             header,
             tiles,
-        }
+        })
     }
 
+    /// The first byte of a tile, with room for `len` more and the checksum.
     pub(super) fn tile_with_room(method: u8, len: usize) -> Result<Vec<u8>> {
         let mut tile = memory::reserved(1 + len + CHECKSUM_BYTES)?;
         tile.push(method);
@@ -145,6 +121,7 @@ impl Encoded {
     pub(super) fn as_file(&self) -> File<'_> {
         File {
             header: self.header.clone(),
+            metadata: Metadata::default(),
             tiles: self.tiles.iter().map(Vec::as_slice).collect(),
         }
     }
@@ -153,6 +130,7 @@ impl Encoded {
 /// A file whose header has been read and checked. Each tile is checked when it is decoded.
 pub struct File<'a> {
     pub(super) header: Header,
+    metadata: Metadata<'a>,
     /// With their checksums.
     tiles: Vec<&'a [u8]>,
 }
@@ -176,7 +154,7 @@ impl<'a> File<'a> {
         let start = &bytes[..bytes.len() - file.rest().len()];
         verify([start, &[]], file.take(CHECKSUM_BYTES)?, "the header")?;
 
-        let header = read_header(&mut fields, max_pixels)?;
+        let (header, metadata) = read_header(&mut fields, max_pixels)?;
         if header.grid.count() > fields.rest().len().min(file.rest().len() / CHECKSUM_BYTES) {
             return Err(damaged("it is truncated"));
         }
@@ -187,7 +165,11 @@ impl<'a> File<'a> {
         if !fields.rest().is_empty() || !file.rest().is_empty() {
             return Err(damaged("there are bytes after its end"));
         }
-        Ok(Self { header, tiles })
+        Ok(Self {
+            header,
+            metadata,
+            tiles,
+        })
     }
 
     /// The size and kind of the image.
@@ -196,8 +178,8 @@ impl<'a> File<'a> {
     }
 
     /// What the file says beside its pixels.
-    pub fn metadata(&self) -> &Metadata {
-        &self.header.metadata
+    pub fn metadata(&self) -> &Metadata<'a> {
+        &self.metadata
     }
 
     /// The bytes of a tile, once its checksum is found right.
@@ -217,7 +199,40 @@ impl<'a> File<'a> {
     }
 }
 
-fn read_header(fields: &mut Cursor, max_pixels: usize) -> Result<Header> {
+fn write_header(header: &Header, metadata: &Metadata, tiles: &[Vec<u8>]) -> Result<Vec<u8>> {
+    let (layout, grid) = (header.layout, header.grid);
+    let numbers = [
+        layout.height,
+        layout.width,
+        layout.channels,
+        layout.bits as usize,
+        metadata.channel_axis.into(),
+        grid.tile_height,
+        grid.tile_width,
+        header.seam_limit.into(),
+    ];
+    let table = match &header.table {
+        Some(table) => table.to_bytes(layout.bits)?,
+        None => Vec::new(),
+    };
+    let count = numbers.len() + 2 + 2 * metadata.entries.len() + tiles.len();
+    let mut fields = memory::reserved(LONGEST_NUMBER * count + table.len() + metadata.size())?;
+    numbers
+        .into_iter()
+        .for_each(|number| put_number(&mut fields, number));
+    put_sized(&mut fields, &table);
+    put_number(&mut fields, metadata.entries.len());
+    for (name, value) in &metadata.entries {
+        put_sized(&mut fields, name.as_bytes());
+        put_sized(&mut fields, value);
+    }
+    tiles
+        .iter()
+        .for_each(|tile| put_number(&mut fields, tile.len()));
+    Ok(fields)
+}
+
+fn read_header<'a>(fields: &mut Cursor<'a>, max_pixels: usize) -> Result<(Header, Metadata<'a>)> {
     let mut numbers = [0; 8];
     for number in &mut numbers {
         *number = fields.number()?;
@@ -256,7 +271,7 @@ fn read_header(fields: &mut Cursor, max_pixels: usize) -> Result<Header> {
     };
     let table = match fields.sized()? {
         [] => None,
-        bytes => Some(Table::from_bytes(bytes, &layout)?),
+        bytes => Some(Arc::new(Table::from_bytes(bytes, &layout)?)),
     };
     let count = fields.number()?;
     if count > Metadata::MOST_ENTRIES {
@@ -265,34 +280,33 @@ fn read_header(fields: &mut Cursor, max_pixels: usize) -> Result<Header> {
     let mut entries = Vec::new();
     for _ in 0..count {
         let name = str::from_utf8(fields.sized()?).map_err(|_| damaged("a name is not UTF-8"))?;
-        entries.push((
-            name.to_owned(),
-            memory::collected(fields.sized()?.iter().copied())?,
-        ));
+        entries.push((name, fields.sized()?));
     }
     let metadata = Metadata {
         channel_axis: flags == 1,
         entries,
     };
-    Ok(Header {
+    let header = Header {
         layout,
         grid,
         seam_limit,
         table,
-        metadata,
-    })
+    };
+    Ok((header, metadata))
 }
 
-impl Metadata {
+impl Metadata<'_> {
     const MOST_ENTRIES: usize = 255;
 
-    pub(super) fn validate(&self) -> Result<()> {
-        let bytes: usize = self
-            .entries
+    fn size(&self) -> usize {
+        self.entries
             .iter()
             .map(|(name, value)| name.len() + value.len())
-            .sum();
-        match self.entries.len() <= Self::MOST_ENTRIES && bytes <= 1 << 30 {
+            .sum()
+    }
+
+    pub(super) fn validate(&self) -> Result<()> {
+        match self.entries.len() <= Self::MOST_ENTRIES && self.size() <= 1 << 30 {
             true => Ok(()),
             false => Err(Error::invalid(
                 "metadata is limited to 255 entries and 1 GiB",

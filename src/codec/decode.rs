@@ -1,7 +1,7 @@
 //! Decoding a file, or a rectangle of it, tile by tile.
 
 use super::container::File;
-use super::image::Rect;
+use super::rect::Rect;
 use super::{seams, tile};
 use crate::error::{Error, Result};
 use crate::memory;
@@ -98,30 +98,35 @@ impl File<'_> {
         // Threads that share rows fault in the same fresh pages, and each clears them.
         if touched.height >= 4 * runner.threads() {
             return runner.for_each(rows_of_tiles, |pieces| {
-                pieces.into_iter().try_for_each(decode)
+                pieces?.into_iter().try_for_each(decode)
             });
         }
-        let mut pieces: Vec<_> = rows_of_tiles.flatten().collect();
+        let mut pieces = memory::reserved(touched.pixels())?;
+        for row in rows_of_tiles {
+            pieces.extend(row?);
+        }
         if touched.width == 1 {
             // The caller starts before its helpers wake, so it takes the longest tile.
-            pieces.sort_by_key(|piece| std::cmp::Reverse(self.tile_len(piece.number)));
+            pieces.sort_unstable_by_key(|piece| std::cmp::Reverse(self.tile_len(piece.number)));
         }
         runner.for_each(pieces.into_iter(), decode)
     }
 
     /// Shares out the pixels of `area` that lie in one row of tiles.
-    fn pieces<'p>(&self, area: Rect, row: usize, mut pixels: &'p mut [u8]) -> Vec<Piece<'p>> {
+    fn pieces<'p>(
+        &self,
+        area: Rect,
+        row: usize,
+        mut pixels: &'p mut [u8],
+    ) -> Result<Vec<Piece<'p>>> {
         let (grid, pixel_bytes) = (&self.header.grid, self.layout().pixel_bytes());
-        let piece = |column| {
-            let number = row * grid.columns() + column;
+        let columns = grid.touched(area).columns();
+        let mut pieces = memory::reserved(columns.len())?;
+        for number in columns.map(|column| row * grid.columns() + column) {
             let part = area.overlap(&grid.tile(number));
-            Piece {
-                number,
-                part,
-                rows: Vec::with_capacity(part.height),
-            }
-        };
-        let mut pieces: Vec<_> = grid.touched(area).columns().map(piece).collect();
+            let rows = memory::reserved(part.height)?;
+            pieces.push(Piece { number, part, rows });
+        }
         for _ in 0..pieces[0].part.height {
             for piece in &mut pieces {
                 piece
@@ -129,7 +134,7 @@ impl File<'_> {
                     .extend(pixels.split_off_mut(..piece.part.width * pixel_bytes));
             }
         }
-        pieces
+        Ok(pieces)
     }
 
     fn decode_piece(
@@ -143,12 +148,12 @@ impl File<'_> {
     ) -> Result<()> {
         let (bytes, whole) = (self.tile(number)?, self.header.grid.tile(number));
         if part == whole {
-            return tile::decode(runner, &self.header, bytes, &mut rows);
+            return tile::decode(runner.level(), &self.header, bytes, &mut rows);
         }
         let row_bytes = whole.width * self.layout().pixel_bytes();
         let mut aside = memory::filled(0, whole.height * row_bytes)?;
         let mut rows_aside: Vec<_> = aside.chunks_mut(row_bytes).collect();
-        tile::decode(runner, &self.header, bytes, &mut rows_aside)?;
+        tile::decode(runner.level(), &self.header, bytes, &mut rows_aside)?;
         whole
             .crop(&aside, part)
             .zip(rows)

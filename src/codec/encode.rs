@@ -1,10 +1,17 @@
-//! Encoding: the choice of method and tiles, and the search for a wanted PSNR or size.
+//! Encoding: the choice of method, tiles and coarseness.
+
+use std::cmp::min_by_key;
+use std::sync::Arc;
 
 use super::blocks::Table;
 use super::container::{Encoded, Header, Metadata};
-use super::image::{Grid, Layout, Rect, Source};
+use super::grid::Grid;
+use super::image::{Layout, Source};
 use super::options::{Goal, Options};
 use super::pyramid::{Settings, Tune};
+use super::rect::Rect;
+use super::room;
+use super::target::{self, Outcome, Search};
 use super::tile::{self, Recipe};
 use crate::error::{Error, Result};
 use crate::parallel::Runner;
@@ -43,7 +50,7 @@ pub fn encode(
         Goal::Psnr(decibels) => encoder.with_psnr(decibels),
         Goal::MaxBytes(limit) => encoder.within(limit),
         Goal::Blocks { side, units } => {
-            let table = Table::train(runner, image, side, units)?;
+            let table = Arc::new(Table::train(runner, image, side, units)?);
             encoder.file(Recipe::Blocks(&table, &table.searcher()?))
         }
     }
@@ -51,12 +58,13 @@ pub fn encode(
 
 /// Larger tiles are a little smaller in bytes; more of them decode faster on several cores.
 fn grid(layout: &Layout, options: &Options) -> Grid {
-    let area = layout.area();
+    // Whole stripes of the pyramid, and whole groups of its kernels.
+    let (area, multiples) = (layout.area(), (16, 64));
     match (options.goal, layout.bits, options.effort) {
-        (Goal::Blocks { side, .. }, ..) => Grid::balanced(area, 1 << 20, 1, side),
-        (_, 1, _) => Grid::balanced(area, 1 << 21, 1, 16),
-        (.., 9) => Grid::balanced(area, 1 << 20, 1, 16),
-        _ => Grid::balanced(area, 1 << 18, (area.pixels() >> 16).clamp(1, 2), 16),
+        (Goal::Blocks { side, .. }, ..) => Grid::balanced(area, 1 << 20, 1, (side, side)),
+        (_, 1, _) => Grid::balanced(area, 1 << 21, 1, multiples),
+        (.., 9) => Grid::balanced(area, 1 << 20, 1, multiples),
+        _ => Grid::balanced(area, 1 << 18, (area.pixels() >> 16).clamp(1, 2), multiples),
     }
 }
 
@@ -65,13 +73,17 @@ struct Encoder<'a> {
     image: &'a dyn Source,
     layout: Layout,
     options: &'a Options,
-    metadata: &'a Metadata,
+    metadata: &'a Metadata<'a>,
     grid: Grid,
 }
 
 impl Encoder<'_> {
     fn file(&self, recipe: Recipe) -> Result<Encoded> {
+        let jobs = self.runner.threads().min(self.grid.count());
+        room::ensure(jobs, recipe.scratch_bytes(self.grid.tile(0)))?;
         let tiles = self.runner.map(self.grid.tiles(), |area| {
+            // The finished tiles take ever more.
+            room::ensure(1, recipe.scratch_bytes(area))?;
             tile::encode(
                 self.runner,
                 &self.layout,
@@ -88,17 +100,13 @@ impl Encoder<'_> {
             Recipe::Blocks(blocks, _) => table = Some(blocks.clone()),
             _ => {}
         }
-        let metadata = self.metadata.clone();
-        Ok(Encoded::new(
-            Header {
-                layout: self.layout,
-                grid: self.grid,
-                seam_limit,
-                table,
-                metadata,
-            },
-            tiles,
-        ))
+        let header = Header {
+            layout: self.layout,
+            grid: self.grid,
+            seam_limit,
+            table,
+        };
+        Encoded::new(header, self.metadata, tiles)
     }
 
     /// The lossy file at a coarseness, which is a pyramid's scale, a step or the side of a square.
@@ -162,36 +170,6 @@ impl Encoder<'_> {
         Ok(true)
     }
 
-    /// The PSNR of the color channels, as a decoder will see them.
-    fn psnr(&self, encoded: &Encoded) -> Result<f64> {
-        let (file, layout) = (encoded.as_file(), &self.layout);
-        let mut total = 0u128;
-        for band in file.bands(layout.area()) {
-            let decoded = file.decode(self.runner, band)?;
-            let rows = ((1 << 16) / band.width).max(1);
-            let parts = band
-                .rows()
-                .step_by(rows)
-                .zip(decoded.chunks(rows * band.width * layout.pixel_bytes()));
-            let errors = self.runner.map(parts, |(top, decoded)| {
-                let original = self.image.pixels(band.overlap(&Rect {
-                    top,
-                    height: rows,
-                    ..band
-                }))?;
-                let [a, b] =
-                    [&original, decoded].map(|pixels| layout.samples(pixels, 0..layout.colors()));
-                Ok(a.iter()
-                    .zip(b)
-                    .map(|(a, b)| u64::from(u32::from(a.abs_diff(b)).pow(2)))
-                    .sum::<u64>())
-            })?;
-            total += errors.into_iter().map(u128::from).sum::<u128>();
-        }
-        let mean = total as f64 / (layout.area().pixels() * layout.colors()) as f64;
-        Ok(10.0 * (f64::from(layout.largest_sample()).powi(2) / mean).log10())
-    }
-
     fn with_psnr(&self, decibels: f64) -> Result<Encoded> {
         let error = f64::from(self.layout.largest_sample()) * 10f64.powf(-decibels / 20.0);
         let per_error = match (self.layout.bits, self.options.tune) {
@@ -199,114 +177,56 @@ impl Encoder<'_> {
             (_, Tune::Psnr) => 1.7,
             (_, Tune::Ssim) => 0.9,
         };
-        // The margin keeps the promise however the caller rounds.
-        let spare = |file: &Encoded| Ok(self.psnr(file)? - decibels - 1e-6);
         let search = Search {
+            range: self.coarseness_range(),
             first: (per_error * error) as f32,
             slope: -6.5,
             enough: 0.05,
         };
-        match search.run(self, spare)? {
-            Ok(file) if self.layout.bits == 8 => Ok(file),
-            Ok(file) => Ok(std::cmp::min_by_key(
+        // The margin keeps the promise however the caller rounds.
+        let attempt = |coarseness| {
+            let file = self.file_at(coarseness)?;
+            let spare = target::psnr(self.runner, self.image, &file)? - decibels - 1e-6;
+            Ok((file, spare))
+        };
+        match search.run(attempt)? {
+            Outcome::Met(file) if self.layout.bits == 8 => Ok(file),
+            Outcome::Met(file) => Ok(min_by_key(
                 self.file(Recipe::Lossless)?,
                 file,
                 Encoded::size,
             )),
-            Err(_) => self.file(Recipe::Lossless),
+            Outcome::Missed(_) => self.file(Recipe::Lossless),
         }
     }
 
     fn within(&self, limit: usize) -> Result<Encoded> {
-        let exact = self.file(Recipe::Lossless)?;
-        if exact.size() <= limit {
-            return Ok(exact);
-        }
-        let exact_size = exact.size();
-        drop(exact);
-        let first = self.coarseness_range()[0] * 1.5 * exact_size as f32 / limit as f32;
-        let spare = |file: &Encoded| Ok((limit as f64 / file.size() as f64).ln());
-        Search {
-            first,
+        let exact_size = match self.file(Recipe::Lossless)? {
+            exact if exact.size() <= limit => return Ok(exact),
+            exact => exact.size(),
+        };
+        let range = self.coarseness_range();
+        let search = Search {
+            range,
+            first: range[0] * 1.5 * exact_size as f32 / limit as f32,
             slope: 1.1,
             enough: 0.01,
-        }
-        .run(self, spare)?
-        .map_err(|smallest| {
-            let kept = if self.layout.has_alpha() {
-                "its header, metadata and exact alpha"
-            } else {
-                "its header and metadata"
-            };
-            Error::invalid(format!(
-                "max_bytes={limit} is impossible: with {kept}, this image takes at least {} bytes",
-                smallest.min(exact_size)
-            ))
-        })
-    }
-}
-
-/// A secant search, over the logarithm of the coarseness, for a file with little to spare.
-struct Search {
-    first: f32,
-    /// How the spare is expected to change with that logarithm.
-    slope: f64,
-    enough: f64,
-}
-
-impl Search {
-    const TRIES: usize = 8;
-
-    /// The tightest file whose spare is not negative, or else the size of the safest file.
-    fn run(
-        &self,
-        encoder: &Encoder,
-        spare: impl Fn(&Encoded) -> Result<f64>,
-    ) -> Result<std::result::Result<Encoded, usize>> {
-        let [finest, coarsest] = encoder.coarseness_range().map(|c| f64::from(c).ln());
-        let (safest, boldest) = if self.slope < 0.0 {
-            (finest, coarsest)
-        } else {
-            (coarsest, finest)
         };
-        let mut at = f64::from(self.first).ln().clamp(finest, coarsest);
-        let (mut best, mut passed, mut failed) = (None, None, None);
-        let mut last: Option<(f64, f64)> = None;
-        for tried in 1.. {
-            let file = encoder.file_at(at.exp() as f32)?;
-            let found = spare(&file)?;
-            if found >= 0.0 {
-                (best, passed) = (Some(file), Some(at));
-            } else if at == safest {
-                return Ok(Err(file.size()));
-            } else {
-                failed = Some(at);
-            }
-            if (0.0..=self.enough).contains(&found)
-                || passed == Some(boldest)
-                || (tried >= Self::TRIES && passed.is_some())
-            {
-                break;
-            }
-            let miss =
-                (found - self.enough / 2.0).clamp(-2.0 * self.slope.abs(), 2.0 * self.slope.abs());
-            let measured = last.map_or(1.0, |(before, missed)| {
-                (miss - missed) / (at - before) / self.slope
-            });
-            let slope = self.slope
-                * if measured.is_finite() {
-                    measured.clamp(0.2, 3.0)
-                } else {
-                    1.0
-                };
-            last = Some((at, miss));
-            at = (at - miss / slope).clamp(finest, coarsest);
-            match (passed, failed) {
-                (Some(a), Some(b)) if (at - a) * (at - b) >= 0.0 => at = (a + b) / 2.0,
-                (None, _) if tried >= 2 * Self::TRIES => at = safest,
-                _ => {}
-            }
-        }
-        Ok(best.ok_or(0))
+        let attempt = |coarseness| {
+            let file = self.file_at(coarseness)?;
+            let spare = (limit as f64 / file.size() as f64).ln();
+            Ok((file, spare))
+        };
+        let smallest = match search.run(attempt)? {
+            Outcome::Met(file) => return Ok(file),
+            Outcome::Missed(file) => file.size().min(exact_size),
+        };
+        let kept = match self.layout.has_alpha() {
+            true => "its header, metadata and exact alpha",
+            false => "its header and metadata",
+        };
+        Err(Error::invalid(format!(
+            "max_bytes={limit} is impossible: with {kept}, this image takes at least {smallest} bytes"
+        )))
     }
 }

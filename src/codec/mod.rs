@@ -6,7 +6,13 @@
 
 mod bytes;
 mod entropy;
+mod rect;
+mod room;
+
+mod grid;
 mod image;
+
+mod samples;
 
 mod lossless;
 
@@ -23,6 +29,8 @@ mod seams;
 
 mod decode;
 
+mod target;
+
 mod encode;
 
 #[cfg(test)]
@@ -31,7 +39,8 @@ mod tests;
 pub use container::{Encoded, File, MAGIC, Metadata};
 pub use decode::MAX_PIXELS;
 pub use encode::encode;
-pub use image::{Image, Layout, Rect, Source};
+pub use image::{Image, Layout, Source};
 pub use options::{Goal, Options};
 pub use palette::palette;
 pub use pyramid::{Photo, Tune, train_tables};
+pub use rect::Rect;

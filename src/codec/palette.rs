@@ -6,7 +6,11 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 
-use super::image::{Grid, Layout, Rect, Source};
+use super::grid::Grid;
+use super::image::{Layout, Source};
+use super::rect::Rect;
+use super::room;
+use super::samples::Samples;
 use crate::error::{Error, Result};
 use crate::learn::batch::Epoch;
 use crate::learn::init::kmeans_plus_plus;
@@ -52,22 +56,19 @@ fn unpacked(color: Color, channels: usize) -> impl Iterator<Item = u16> {
     (0..channels).map(move |channel| (color >> (16 * channel)) as u16)
 }
 
-/// Pieces of the image that follow each other in row order.
 fn bands(layout: &Layout) -> Grid {
-    let (tile_height, tile_width) = (
-        (BAND_PIXELS / layout.width).max(1),
-        layout.width.min(BAND_PIXELS),
-    );
-    Grid {
-        image: layout.area(),
-        tile_height,
-        tile_width,
-    }
+    Grid::bands(layout.area(), BAND_PIXELS)
 }
 
 fn samples(image: &dyn Source, band: Rect) -> Result<Vec<u16>> {
     let layout = image.layout();
-    Ok(layout.samples(&image.pixels(band)?, 0..layout.channels))
+    Ok(Samples::new(
+        &layout,
+        &image.pixels(band)?,
+        band.width,
+        0..layout.channels,
+    )
+    .values)
 }
 
 /// Reduces an image to at most `colors` colors. Fills `indices`, one for each pixel, and returns
@@ -86,17 +87,14 @@ pub fn palette(
             "a palette needs 1 to 256 colors, and an index for each pixel",
         ));
     }
+    // The counts, and each thread's stack and band.
+    room::ensure(runner.threads() + 3, 4 << 20)?;
     let space = Space::new(Metric::Euclidean, layout.channels);
-    let mut palette = match few_colors(runner, image, colors)? {
-        Ok(all) => all,
-        Err(first) => learn(
-            runner,
-            &Rows::count(runner, image, first, seed)?,
-            &space,
-            colors,
-            seed,
-        )?,
-    };
+    let mut palette = first_colors(runner, image, colors + 1)?;
+    if palette.len() > colors {
+        let rows = Rows::count(runner, image, palette, seed)?;
+        palette = learn(runner, &rows, &space, colors, seed)?;
+    }
     palette.sort_unstable();
     palette.dedup();
     let palette: Vec<_> = palette
@@ -121,12 +119,8 @@ pub fn palette(
     Ok(palette)
 }
 
-/// All the image's colors if there are at most `limit`, or else the first `limit` + 1.
-fn few_colors(
-    runner: &Runner,
-    image: &dyn Source,
-    limit: usize,
-) -> Result<std::result::Result<Vec<Color>, Vec<Color>>> {
+/// The image's first distinct colors, up to `limit` of them.
+fn first_colors(runner: &Runner, image: &dyn Source, limit: usize) -> Result<Vec<Color>> {
     let (layout, mut seen, mut last) = (image.layout(), Counts::default(), None);
     for band in bands(&layout).tiles() {
         runner.check()?;
@@ -136,13 +130,13 @@ fn few_colors(
         {
             if last.replace(color) != Some(color)
                 && seen.insert(color, 1).is_none()
-                && seen.len() > limit
+                && seen.len() == limit
             {
-                return Ok(Err(seen.into_keys().collect()));
+                return Ok(seen.into_keys().collect());
             }
         }
     }
-    Ok(Ok(seen.into_keys().collect()))
+    Ok(seen.into_keys().collect())
 }
 
 /// Colors and their weights.

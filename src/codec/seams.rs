@@ -9,7 +9,7 @@ use std::ops::Range;
 use fearless_simd::dispatch;
 
 use super::container::File;
-use super::image::Rect;
+use super::rect::Rect;
 use super::tile::PYRAMID;
 use crate::error::Result;
 use crate::parallel::Runner;

@@ -7,17 +7,20 @@
 //! ```
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::blocks::Table;
 use super::bytes::{Cursor, damaged, put_sized};
 use super::container::{Encoded, Header};
-use super::image::{Layout, Rect};
-use super::lossless::{self, Samples};
+use super::image::Layout;
+use super::lossless;
 use super::pyramid::{self, Settings};
+use super::rect::Rect;
+use super::samples::{self, Samples, Shape};
 use crate::error::Result;
-use crate::memory;
 use crate::parallel::Runner;
 use crate::search::Searcher;
+use crate::simd::Level;
 
 pub const LOSSLESS: u8 = 0;
 pub const PYRAMID: u8 = 1;
@@ -33,7 +36,18 @@ pub enum Recipe<'a> {
     Rounded(f32),
     /// For 1 bit: each square with this side takes the value of its majority, then lossless.
     Coarsened(usize),
-    Blocks(&'a Table, &'a Searcher),
+    Blocks(&'a Arc<Table>, &'a Searcher),
+}
+
+impl Recipe<'_> {
+    /// A bound on the memory that coding a tile takes.
+    pub fn scratch_bytes(&self, area: Rect) -> usize {
+        let per_pixel = match self {
+            Self::Pyramid(_) => 96,
+            _ => 32,
+        };
+        lossless::MODEL_BYTES + per_pixel * area.pixels()
+    }
 }
 
 pub fn encode(
@@ -43,127 +57,111 @@ pub fn encode(
     pixels: &[u8],
     recipe: Recipe,
 ) -> Result<Vec<u8>> {
-    // Scratch space is bounded but allocated piecemeal. Asking for all of it first turns a lack of
-    // memory into an error.
-    std::hint::black_box(memory::reserved::<u8>(
-        (64 * area.pixels()).min(1 << 26) + (1 << 22),
-    )?);
-
-    let colors = layout.colors();
-    let samples = |channels: Range<usize>| Samples {
-        channels: channels.len(),
-        values: layout.samples(pixels, channels),
-        width: area.width,
-        bits: layout.bits,
-    };
-    let exactly = |samples| Ok(lossless::encode(samples, usize::MAX)?.unwrap_or_default());
-    let mut color = samples(0..colors);
+    let (level, colors) = (runner.level(), layout.colors());
+    let color = Samples::new(layout, pixels, area.width, 0..colors);
     let (method, bytes) = match recipe {
-        Recipe::Lossless => (LOSSLESS, exactly(color)?),
-        Recipe::Pyramid(settings) => {
-            let bytes: Vec<u8> = color.values.iter().map(|&sample| sample as u8).collect();
-            let lossy = pyramid::encode(runner, &bytes, (area.width, area.height), &settings)?;
-            lossless::encode(color, lossy.len())?
-                .map_or((PYRAMID, lossy), |exact| (LOSSLESS, exact))
-        }
-        Recipe::Rounded(step) => {
-            color
-                .values
-                .iter_mut()
-                .for_each(|v| *v = ((f32::from(*v) / step).round() * step).round() as u16);
-            (LOSSLESS, exactly(color)?)
-        }
-        Recipe::Coarsened(side) => {
-            coarsen(&mut color, side);
-            (LOSSLESS, exactly(color)?)
-        }
+        Recipe::Lossless => (LOSSLESS, lossless::encode(level, color)?),
+        Recipe::Pyramid(settings) => smaller_of_two(runner, color, &settings)?,
+        Recipe::Rounded(step) => (LOSSLESS, lossless::encode(level, color.rounded(step))?),
+        Recipe::Coarsened(side) => (LOSSLESS, lossless::encode(level, color.coarsened(side))?),
         Recipe::Blocks(table, searcher) => (BLOCKS, table.encode(runner, searcher, &color)?),
     };
     let mut alpha = Vec::new();
     if layout.has_alpha() {
-        put_sized(&mut alpha, &exactly(samples(colors..colors + 1))?);
+        let samples = Samples::new(layout, pixels, area.width, colors..colors + 1);
+        put_sized(&mut alpha, &lossless::encode(level, samples)?);
     }
     let mut tile = Encoded::tile_with_room(method, alpha.len() + bytes.len())?;
     tile.extend(alpha.iter().chain(&bytes));
     Ok(tile)
 }
 
-fn coarsen(samples: &mut Samples, side: usize) {
-    let (channels, row_len) = (samples.channels, samples.width * samples.channels);
-    for band in samples.values.chunks_mut(side * row_len) {
-        let height = band.len() / row_len;
-        for (left, channel) in (0..samples.width)
-            .step_by(side)
-            .flat_map(|x| (0..channels).map(move |c| (x, c)))
-        {
-            let columns = left..(left + side).min(samples.width);
-            let square = (0..height).flat_map(|y| {
-                columns
-                    .clone()
-                    .map(move |x| y * row_len + x * channels + channel)
-            });
-            let ones = square.clone().filter(|&i| band[i] == 1).count();
-            square.for_each(|i| band[i] = u16::from(2 * ones > height * columns.len()));
+/// The pyramid's stream or the lossless one. The likelier goes first, and its size tells the other
+/// when to give up.
+fn smaller_of_two(runner: &Runner, color: Samples, settings: &Settings) -> Result<(u8, Vec<u8>)> {
+    let (level, Shape { height, width, .. }) = (runner.level(), color.shape);
+    // A drawing takes up to about two bits a pixel.
+    let tried = lossless::is_drawing(&color).then_some(height * width / 4);
+    let exact = match tried {
+        Some(budget) => lossless::encode_within(level, color.clone(), budget)?,
+        None => None,
+    };
+    let pixels: Vec<u8> = color.values.iter().map(|&sample| sample as u8).collect();
+    let budget = exact.as_ref().map_or(usize::MAX, Vec::len);
+    let lossy = pyramid::encode(runner, &pixels, (width, height), settings, budget)?;
+    Ok(match (lossy, exact) {
+        (Some(lossy), None) if Some(lossy.len()) > tried => {
+            let exact = lossless::encode_within(level, color, lossy.len())?;
+            exact.map_or((PYRAMID, lossy), |exact| (LOSSLESS, exact))
         }
-    }
+        (Some(lossy), _) if lossy.len() < budget => (PYRAMID, lossy),
+        (_, exact) => (
+            LOSSLESS,
+            exact.expect("only a budget makes the pyramid give up"),
+        ),
+    })
 }
 
 /// Decodes a tile into its rows.
-pub fn decode(runner: &Runner, header: &Header, tile: &[u8], rows: &mut [&mut [u8]]) -> Result<()> {
+pub fn decode(level: Level, header: &Header, tile: &[u8], rows: &mut [&mut [u8]]) -> Result<()> {
     let (layout, mut cursor) = (&header.layout, Cursor::new(tile));
-    let (colors, width, height) = (
-        layout.colors(),
-        rows[0].len() / layout.pixel_bytes(),
-        rows.len(),
-    );
     let method = cursor.byte()?;
     let alpha = layout.has_alpha().then(|| cursor.sized()).transpose()?;
-    let bytes = cursor.rest();
-
-    let fill = |rows: &mut [&mut [u8]],
-                channels: Range<usize>,
-                decode: &dyn Fn(&mut Samples) -> Result<()>| {
-        let values = memory::filled(0, width * height * channels.len())?;
-        let mut samples = Samples {
-            values,
-            width,
-            channels: channels.len(),
-            bits: layout.bits,
-        };
-        decode(&mut samples)?;
-        for (row, values) in rows
-            .iter_mut()
-            .zip(samples.values.chunks(width * channels.len()))
-        {
-            layout.set_samples(row, channels.clone(), values);
-        }
-        Ok(())
+    let (bytes, colors) = (cursor.rest(), layout.colors());
+    let shape = Shape {
+        height: rows.len(),
+        width: rows[0].len() / layout.pixel_bytes(),
+        channels: colors,
+        bits: layout.bits,
     };
     match (method, &header.table) {
-        (LOSSLESS, _) => fill(rows, 0..colors, &|samples| lossless::decode(bytes, samples))?,
-        (BLOCKS, Some(table)) => fill(rows, 0..colors, &|samples| table.decode(bytes, samples))?,
+        (LOSSLESS, _) => {
+            lossless::decode(level, bytes, shape, &mut filler(layout, rows, 0..colors))?
+        }
+        (BLOCKS, Some(table)) => {
+            table.decode(bytes, shape, &mut filler(layout, rows, 0..colors))?
+        }
         (PYRAMID, _) if layout.bits == 8 => {
-            pyramid::decode(runner, bytes, colors, width, rows)?;
-            if layout.has_alpha() {
-                rows.iter_mut()
-                    .for_each(|row| make_room_for_alpha(row, colors));
+            pyramid::decode(level, bytes, colors, shape.width, rows)?;
+            match layout.channels {
+                2 => rows
+                    .iter_mut()
+                    .for_each(|row| make_room_for_alpha::<2>(row)),
+                4 => rows
+                    .iter_mut()
+                    .for_each(|row| make_room_for_alpha::<4>(row)),
+                _ => {}
             }
         }
         _ => return Err(damaged("a tile has an unknown method")),
     }
-    alpha.map_or(Ok(()), |alpha| {
-        fill(rows, colors..colors + 1, &|samples| {
-            lossless::decode(alpha, samples)
-        })
-    })
+    if let Some(alpha) = alpha {
+        let shape = Shape {
+            channels: 1,
+            ..shape
+        };
+        lossless::decode(
+            level,
+            alpha,
+            shape,
+            &mut filler(layout, rows, colors..colors + 1),
+        )?;
+    }
+    Ok(())
 }
 
-/// Spreads out the pixels that stand close together at the start of `row`.
-fn make_room_for_alpha(row: &mut [u8], colors: usize) {
-    for x in (0..row.len() / (colors + 1)).rev() {
-        match colors {
-            1 => row[2 * x] = row[x],
-            _ => row.copy_within(3 * x..3 * x + 3, 4 * x),
-        }
+/// A function that stores its values in some channels of the next row.
+fn filler(layout: &Layout, rows: &mut [&mut [u8]], channels: Range<usize>) -> impl FnMut(&[u16]) {
+    let mut rows = rows.iter_mut();
+    move |values| {
+        let row = rows.next().expect("a row for each that is decoded");
+        samples::store(layout, values, channels.clone(), row);
+    }
+}
+
+/// Spreads out the pixels of `N` − 1 bytes that stand at the start of `row`. Alpha gets junk.
+fn make_room_for_alpha<const N: usize>(row: &mut [u8]) {
+    for x in (0..row.len() / N).rev() {
+        row.copy_within((N - 1) * x..(N - 1) * x + N, N * x);
     }
 }

@@ -114,6 +114,19 @@ def test_a_drawing_is_exact_when_that_is_smaller():
     assert len(data) < len(to_jpeg(np.asarray(drawing), 5))
 
 
+def test_a_photo_on_a_plain_page_stays_lossy(photo):
+    page = np.full((256, 256, 3), 255, np.uint8)
+    page[:64, :64] = photo[64:128, 64:128]
+    assert len(codec.encode(page)) < len(codec.encode(page, lossless=True)) / 3
+
+
+def test_coarse_black_and_white_takes_each_square_s_majority():
+    image = noise((48, 64, 3)) > 127
+    decoded = round_trip(image, quality=20, lossless=False)  # squares of 4×4
+    majority = image.reshape(12, 4, 16, 4, 3).sum(axis=(1, 3)) > 8
+    np.testing.assert_array_equal(decoded, majority.repeat(4, axis=0).repeat(4, axis=1))
+
+
 def test_seams_are_no_stronger_than_the_lines_beside_them():
     y, x = np.mgrid[:320, :1100]
     sky = (120 + 50 * np.sin(x / 90 + y / 70) + noise(x.shape) / 50).astype(np.uint8)

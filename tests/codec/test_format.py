@@ -173,7 +173,7 @@ assert "sklearn" not in sys.modules
 def test_too_little_memory_raises_memory_error():
     result = run("""
 import resource
-flat = codec.encode(np.broadcast_to(False, (6_000, 6_000)), n_jobs=1)
+flat = codec.encode(np.broadcast_to(False, (9_000, 9_000)), n_jobs=1)
 row = np.random.default_rng(0).integers(0, 65536, 40_000, np.uint16)
 image = np.lib.stride_tricks.sliding_window_view(row, 20_000)
 used = int(open("/proc/self/statm").read().split()[0]) * os.sysconf("SC_PAGE_SIZE")
@@ -185,3 +185,35 @@ for call, argument in (codec.decode, flat), (codec.encode, image), (codec.palett
         print("refused")
 """)
     assert (result.stdout.split(), result.stderr) == (["refused"] * 3, "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and a limit on address space")
+def test_no_limit_on_memory_aborts_a_call():
+    result = run("""
+import resource, warnings
+warnings.simplefilter("ignore", DeprecationWarning)  # for forking beside idle threads
+image = np.random.default_rng(0).integers(0, 256, (400, 400, 3), np.uint8)
+note = {"note": bytes(5 << 20)}
+calls = [
+    (codec.palette, image, {}),
+    (codec.encode, image, {"effort": 1, "quality": 1}),
+    (codec.encode, image, {"method": "blocks", "block": 32, "units": 64}),
+    (codec.encode, image[:4, :4], {"metadata": note}),
+    (codec.decode, codec.encode(image[:4, :4], metadata=note), {}),
+    (codec.decode, codec.encode(image[..., 0] > 9, n_jobs=1), {}),
+]
+for call, argument, options in calls:
+    for megabytes in 0, 1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 256:
+        if (child := os.fork()) == 0:
+            used = int(open("/proc/self/statm").read().split()[0]) * os.sysconf("SC_PAGE_SIZE")
+            resource.setrlimit(resource.RLIMIT_AS, (used + megabytes * 2**20,) * 2)
+            try:
+                call(argument, n_jobs=2, **options)
+            except MemoryError:
+                os._exit(0)
+            os._exit(1)
+        if status := os.waitpid(child, 0)[1]:
+            break
+    print({1: "done"}.get(os.waitstatus_to_exitcode(status), "aborted"))
+""")
+    assert (result.stdout.split(), result.stderr) == (["done"] * 6, "")

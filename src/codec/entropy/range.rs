@@ -7,12 +7,15 @@
 //!
 //! A model is written once, against [`Coder`], and serves both directions.
 
+use fearless_simd::i16x16;
+use fearless_simd::prelude::*;
+
 const PROBABILITY_BITS: u32 = 22;
 const SYMBOL_BITS: u32 = 15;
 
 /// One direction of coding. An encoder writes the value that it is given and returns it; a decoder
 /// ignores the value and returns what it reads.
-pub trait Coder {
+pub trait Coder: Default {
     /// Whether the values given are looked at.
     const ENCODES: bool;
 
@@ -23,8 +26,13 @@ pub trait Coder {
     /// A bit that is true with probability `probability` / 2²².
     fn decide(&mut self, probability: u32, bit: bool) -> bool;
 
-    /// How many bytes have been written.
-    fn written(&self) -> usize;
+    /// Runs `work` on a local copy of the coder, which the compiler can keep out of memory.
+    #[inline(always)]
+    fn in_registers(&mut self, work: impl FnOnce(&mut Self)) {
+        let mut local = std::mem::take(self);
+        work(&mut local);
+        *self = local;
+    }
 
     #[inline(always)]
     fn bit(&mut self, model: &mut BitModel, bit: bool) -> bool {
@@ -33,36 +41,51 @@ pub trait Coder {
         bit
     }
 
+    /// [`Self::bit`], for one that is mostly easy to guess. The processor guesses too, and runs on.
+    #[inline(always)]
+    fn likely_bit(&mut self, model: &mut BitModel, bit: bool) -> bool {
+        if self.decide(model.probability().max(1), bit) {
+            model.learn(true);
+            // Keeps the compiler from merging the branches.
+            std::hint::black_box(());
+            true
+        } else {
+            model.learn(false);
+            false
+        }
+    }
+
     /// One of 16 symbols.
     #[inline(always)]
-    fn symbol(&mut self, model: &mut SymbolModel, symbol: usize) -> usize {
-        let symbol = self.part(SYMBOL_BITS, |unit| {
-            let passed = || {
-                model
-                    .ends
-                    .iter()
-                    .map(|&end| u16::from(end <= unit as i16))
-                    .sum::<u16>()
-            };
-            let symbol = if Self::ENCODES {
-                symbol
-            } else {
-                usize::from(passed()).min(15)
-            };
-            let start = model.ends[symbol.saturating_sub(1)] * i16::from(symbol > 0);
-            (start as u32, (model.ends[symbol] - start) as u32, symbol)
-        });
-        model.learn(symbol);
+    fn symbol<S: Simd>(&mut self, simd: S, model: &mut SymbolModel, symbol: usize) -> usize {
+        let symbol = self.part(
+            SYMBOL_BITS,
+            #[inline(always)]
+            |unit| {
+                let symbol = if Self::ENCODES {
+                    symbol
+                } else {
+                    model.find(simd, unit)
+                };
+                let (start, end) = (model.bounds[symbol % 16], model.bounds[symbol % 16 + 1]);
+                (start as u32, (end - start) as u32, symbol)
+            },
+        );
+        model.learn(simd, symbol);
         symbol
     }
 
     /// Up to 24 bits, all values equally likely.
     #[inline(always)]
     fn bits(&mut self, count: u32, value: u32) -> u32 {
-        self.part(count, |unit| {
-            let value = if Self::ENCODES { value } else { unit };
-            (value, 1, value)
-        })
+        self.part(
+            count,
+            #[inline(always)]
+            |unit| {
+                let value = if Self::ENCODES { value } else { unit };
+                (value, 1, value)
+            },
+        )
     }
 }
 
@@ -113,17 +136,19 @@ impl BitModel {
     }
 }
 
-/// Where each symbol's part ends, out of 2¹⁵.
+/// The parts of 16 symbols, on a cache line of their own.
 #[derive(Clone, Copy)]
+#[repr(align(64))]
 pub struct SymbolModel {
-    ends: [i16; 16],
+    /// 0, then where each part ends, out of 2¹⁵.
+    bounds: [i16; 17],
     seen: u16,
 }
 
 impl Default for SymbolModel {
     fn default() -> Self {
-        let ends = std::array::from_fn(|symbol| (2048 * symbol + 2047) as i16);
-        Self { ends, seen: 0 }
+        let bounds = std::array::from_fn(|i| (2048 * i).saturating_sub(1) as i16);
+        Self { bounds, seen: 0 }
     }
 }
 
@@ -139,13 +164,20 @@ impl SymbolModel {
         goals
     };
 
+    /// The symbol whose part holds this unit. The last also takes what lies past its end.
     #[inline(always)]
-    fn learn(&mut self, symbol: usize) {
-        let shift = (self.seen + 4).ilog2();
+    fn find<S: Simd>(&self, simd: S, unit: u32) -> usize {
+        let later = i16x16::from_slice(simd, &self.bounds[1..]).simd_gt(unit as i16);
+        (later.to_bitmask() | 1 << 15).trailing_zeros() as usize
+    }
+
+    #[inline(always)]
+    fn learn<S: Simd>(&mut self, simd: S, symbol: usize) {
+        let shift = (u32::from(self.seen) + 4).ilog2();
         self.seen = (self.seen + 1).min(251);
-        for (end, goal) in self.ends.iter_mut().zip(&Self::GOALS[symbol]) {
-            *end += (goal - *end) >> shift;
-        }
+        let ends = i16x16::from_slice(simd, &self.bounds[1..]);
+        let goals = i16x16::load_array_ref(simd, &Self::GOALS[symbol % 16]);
+        (ends + ((goals - ends) >> shift)).store_slice(&mut self.bounds[1..]);
     }
 }
 
@@ -155,13 +187,20 @@ pub struct Encoder {
     range: u64,
 }
 
-impl Encoder {
-    pub fn new() -> Self {
+impl Default for Encoder {
+    fn default() -> Self {
         Self {
             bytes: Vec::new(),
             low: 0,
             range: u64::MAX,
         }
+    }
+}
+
+impl Encoder {
+    /// How many bytes have been written.
+    pub fn written(&self) -> usize {
+        self.bytes.len()
     }
 
     #[inline(always)]
@@ -213,12 +252,9 @@ impl Coder for Encoder {
         self.narrow(start, size);
         bit
     }
-
-    fn written(&self) -> usize {
-        self.bytes.len()
-    }
 }
 
+#[derive(Default)]
 pub struct Decoder<'a> {
     bytes: &'a [u8],
     code: u64,
@@ -238,9 +274,12 @@ impl<'a> Decoder<'a> {
 
     #[inline(always)]
     fn word(&mut self) -> u64 {
-        (0..4).fold(0, |word, _| {
-            word << 8 | u64::from(*self.bytes.split_off_first().unwrap_or(&0))
-        })
+        let (word, rest) = match self.bytes.split_first_chunk() {
+            Some((word, rest)) => (*word, rest),
+            None => (padded(self.bytes), &[][..]),
+        };
+        self.bytes = rest;
+        u32::from_be_bytes(word).into()
     }
 
     #[inline(always)]
@@ -250,6 +289,11 @@ impl<'a> Decoder<'a> {
             (self.code, self.range) = (self.code << 32 | self.word(), self.range << 32);
         }
     }
+}
+
+#[cold]
+fn padded(last: &[u8]) -> [u8; 4] {
+    std::array::from_fn(|i| last.get(i).copied().unwrap_or(0))
 }
 
 impl Coder for Decoder<'_> {
@@ -275,14 +319,12 @@ impl Coder for Decoder<'_> {
         self.narrow(start, size);
         bit
     }
-
-    fn written(&self) -> usize {
-        0
-    }
 }
 
 #[cfg(test)]
 mod tests {
+    use fearless_simd::{Level, dispatch};
+
     use super::*;
     use crate::rng::Rng;
 
@@ -291,7 +333,7 @@ mod tests {
         let code = |&(bit, symbol, raw)| {
             (
                 coder.bit(&mut bits, bit),
-                coder.symbol(&mut symbols, symbol),
+                dispatch!(Level::new(), simd => coder.symbol(simd, &mut symbols, symbol)),
                 coder.bits(24, raw),
             )
         };
@@ -311,7 +353,7 @@ mod tests {
                 )
             };
             let values: Vec<_> = (0..len).map(&mut value).collect();
-            let mut encoder = Encoder::new();
+            let mut encoder = Encoder::default();
             run(&mut encoder, &values);
             let bytes = encoder.finish();
             assert_eq!(

@@ -9,127 +9,151 @@
 //! ```
 
 mod bilevel;
+mod numbers;
 mod predicted;
+mod ranks;
 mod repeats;
 
-use self::predicted::Numbers;
-use super::entropy::range::{Coder, Decoder, Encoder};
-use crate::error::Result;
-use crate::memory;
+use fearless_simd::dispatch;
 
-/// The pixels of a tile, row by row.
-pub struct Samples {
-    pub values: Vec<u16>,
-    pub width: usize,
-    /// 1 or 3.
-    pub channels: usize,
-    pub bits: u32,
+use self::bilevel::Bilevel;
+use self::predicted::Predicted;
+use super::entropy::range::{Coder, Decoder, Encoder};
+use super::samples::{Samples, Shape};
+use crate::error::Result;
+use crate::simd::Level;
+
+/// A bound on the memory of a stream's models.
+pub const MODEL_BYTES: usize = 4 << 20;
+
+const FLAT: u32 = 0;
+const BILEVEL: u32 = 1;
+const PREDICTED: u32 = 2;
+const WITH_REPEATS: u32 = 3;
+
+/// The stream for `samples`.
+pub fn encode(level: Level, samples: Samples) -> Result<Vec<u8>> {
+    Ok(encode_within(level, samples, usize::MAX)?.expect("no stream is that long"))
 }
 
 /// The stream for `samples`, unless it takes more than `budget` bytes.
-pub fn encode(mut samples: Samples, budget: usize) -> Result<Option<Vec<u8>>> {
-    let mut encoder = Encoder::new();
-    samples.code(&mut encoder, budget)?;
+pub fn encode_within(level: Level, samples: Samples, budget: usize) -> Result<Option<Vec<u8>>> {
+    match samples.shape.channels {
+        1 => encode_pixels::<1>(level, samples, budget),
+        _ => encode_pixels::<3>(level, samples, budget),
+    }
+}
+
+/// Hands the rows of a stream to `keep_row`, in order. Every string of bytes means some picture.
+pub fn decode(
+    level: Level,
+    bytes: &[u8],
+    shape: Shape,
+    keep_row: &mut dyn FnMut(&[u16]),
+) -> Result<()> {
+    match shape.channels {
+        1 => decode_pixels::<1>(level, bytes, shape, keep_row),
+        _ => decode_pixels::<3>(level, bytes, shape, keep_row),
+    }
+}
+
+/// Whether the pixels repeat themselves as a drawing's do, so that their stream may be very short.
+pub fn is_drawing(Samples { values, shape }: &Samples) -> bool {
+    PREDICTED
+        != match shape.channels {
+            1 => classify(values.as_chunks::<1>().0, shape.width).0,
+            _ => classify(values.as_chunks::<3>().0, shape.width).0,
+        }
+}
+
+fn encode_pixels<const N: usize>(
+    level: Level,
+    samples: Samples,
+    budget: usize,
+) -> Result<Option<Vec<u8>>> {
+    let (Samples { mut values, shape }, mut encoder) = (samples, Encoder::default());
+    let (kind, colors) = classify(values.as_chunks::<N>().0, shape.width);
+    let ranked = match kind {
+        FLAT | BILEVEL => None,
+        _ => ranks::rank_if_sparse(&mut values, shape.bits),
+    };
+    let mut model = Model::open(level, &mut encoder, shape, (kind, colors), ranked)?;
+    for row in values.as_chunks_mut().0.chunks_exact_mut(shape.width) {
+        model.code_row(level, &mut encoder, row);
+        if encoder.written() > budget {
+            return Ok(None);
+        }
+    }
     Ok(Some(encoder.finish()).filter(|bytes| bytes.len() <= budget))
 }
 
-/// Overwrites the values of `samples`. Every string of bytes means some picture.
-pub fn decode(bytes: &[u8], samples: &mut Samples) -> Result<()> {
-    samples.code(&mut Decoder::new(bytes), usize::MAX)
+fn decode_pixels<const N: usize>(
+    level: Level,
+    bytes: &[u8],
+    shape: Shape,
+    keep_row: &mut dyn FnMut(&[u16]),
+) -> Result<()> {
+    let mut decoder = Decoder::new(bytes);
+    let mut model = Model::open(level, &mut decoder, shape, (FLAT, [[0; N]; 2]), None)?;
+    let mut row = vec![[0; N]; shape.width];
+    for _ in 0..shape.height {
+        model.code_row(level, &mut decoder, &mut row);
+        keep_row(row.as_flattened());
+    }
+    Ok(())
 }
 
-/// Whether an encoder should give up. If so it writes a last mark, so that the stream does not end
-/// in zeros, which would be dropped and could bring it back within the budget.
-fn over_budget(coder: &mut impl Coder, budget: usize) -> bool {
-    let over = coder.written() > budget;
-    if over {
-        coder.bits(2, 1);
-    }
-    over
+/// What a stream has learned so far.
+enum Model<const N: usize> {
+    Flat([u16; N]),
+    Bilevel(Bilevel<N>),
+    /// With the value of each rank, if samples are ranks.
+    Predicted(Box<Predicted<N>>, Option<Vec<u16>>),
 }
 
-impl Samples {
-    fn code<C: Coder>(&mut self, coder: &mut C, budget: usize) -> Result<()> {
-        match self.channels {
-            1 => self.code_pixels::<C, 1>(coder, budget),
-            _ => self.code_pixels::<C, 3>(coder, budget),
-        }
-    }
-
-    fn code_pixels<C: Coder, const N: usize>(
-        &mut self,
-        coder: &mut C,
-        budget: usize,
-    ) -> Result<()> {
-        let pixels = self.values.as_chunks_mut::<N>().0;
-        let (kind, colors) = if C::ENCODES {
-            classify(pixels, self.width)
-        } else {
-            (0, [[0; N]; 2])
-        };
+impl<const N: usize> Model<N> {
+    /// Codes all that comes before the pixels. A decoder ignores the last two arguments.
+    fn open(
+        level: Level,
+        coder: &mut impl Coder,
+        shape: Shape,
+        (kind, colors): (u32, [[u16; N]; 2]),
+        ranked: Option<Vec<u16>>,
+    ) -> Result<Self> {
         let kind = coder.bits(2, kind);
         let mut color =
-            |i: usize| colors[i].map(|value| coder.bits(self.bits, value.into()) as u16);
-        match kind {
-            0 => pixels.fill(color(0)),
-            1 => {
-                let colors = [color(0), color(1)];
-                bilevel::code(coder, pixels, self.width, colors, budget);
-            }
+            |i: usize| colors[i].map(|value| coder.bits(shape.bits, value.into()) as u16);
+        Ok(match kind {
+            FLAT => Self::Flat(color(0)),
+            BILEVEL => Self::Bilevel(Bilevel::new(shape.width, [color(0), color(1)])?),
             _ => {
-                let palette = self.code_ranks(coder)?;
-                let largest = palette
-                    .as_ref()
-                    .map_or((1 << self.bits) - 1, |p| p.len() as i32 - 1);
-                let pixels = self.values.as_chunks_mut::<N>().0;
-                predicted::code(coder, pixels, self.width, largest, kind == 3, budget);
-                if let (Some(palette), false) = (palette, C::ENCODES) {
-                    self.values
-                        .iter_mut()
-                        .for_each(|value| *value = palette[usize::from(*value)]);
+                let ranked = ranks::code(level, coder, ranked, shape.bits);
+                let values = ranked.as_ref().map_or(1 << shape.bits, Vec::len);
+                let model = Predicted::new(shape.width, values as i32 - 1, kind == WITH_REPEATS)?;
+                Self::Predicted(Box::new(model), ranked)
+            }
+        })
+    }
+
+    fn code_row<C: Coder>(&mut self, level: Level, coder: &mut C, row: &mut [[u16; N]]) {
+        match self {
+            Self::Flat(color) => row.fill(*color),
+            Self::Bilevel(model) => dispatch!(level, _ => coder.in_registers(
+                #[inline(always)]
+                |coder| model.code_row(coder, row)
+            )),
+            Self::Predicted(model, ranked) => {
+                dispatch!(level, simd => coder.in_registers(
+                    #[inline(always)]
+                    |coder| model.code_row(simd, coder, row)
+                ));
+                if let (Some(values), false) = (ranked, C::ENCODES) {
+                    for sample in row.as_flattened_mut() {
+                        *sample = values[usize::from(*sample)];
+                    }
                 }
             }
         }
-        Ok(())
-    }
-
-    /// Codes the values in use if they are sparse, as a depth sensor's are, and returns them.
-    /// An encoder's samples become ranks.
-    fn code_ranks<C: Coder>(&mut self, coder: &mut C) -> Result<Option<Vec<u16>>> {
-        let (mut ranks, mut used) = (Vec::new(), Vec::new());
-        let mut sparse = false;
-        if C::ENCODES {
-            ranks = memory::filled(0u16, 1 << self.bits)?;
-            self.values
-                .iter()
-                .for_each(|&value| ranks[usize::from(value)] = 1);
-            used.extend(
-                (0..ranks.len())
-                    .filter(|&value| ranks[value] == 1)
-                    .map(|value| value as u16),
-            );
-            let span = usize::from(used[used.len() - 1] - used[0]) + 1;
-            sparse = 3 * used.len() < 2 * span && 6 * used.len() < self.values.len();
-        }
-        if coder.bits(1, sparse.into()) == 0 {
-            return Ok(None);
-        }
-        let count = coder.bits(self.bits, (used.len() as u32).saturating_sub(1)) + 1;
-        used.resize(count as usize, 0);
-        let (mut gaps, mut next, largest) = (Numbers::default(), 0, (1 << self.bits) - 1);
-        for (rank, value) in used.iter_mut().enumerate() {
-            next = (next + gaps.code(coder, u32::from(*value).saturating_sub(next))).min(largest);
-            (*value, next) = (next as u16, next + 1);
-            if C::ENCODES {
-                ranks[usize::from(*value)] = rank as u16;
-            }
-        }
-        if C::ENCODES {
-            self.values
-                .iter_mut()
-                .for_each(|value| *value = ranks[usize::from(*value)]);
-        }
-        Ok(Some(used))
     }
 }
 
@@ -137,17 +161,20 @@ impl Samples {
 fn classify<const N: usize>(pixels: &[[u16; N]], width: usize) -> (u32, [[u16; N]; 2]) {
     let first = pixels[0];
     let Some(&second) = pixels.iter().find(|&&pixel| pixel != first) else {
-        return (0, [first; 2]);
+        return (FLAT, [first; 2]);
     };
     let is_old = |all, pixel: &[u16; N]| all & ((*pixel == first) | (*pixel == second));
     if pixels
         .chunks(256)
         .all(|chunk| chunk.iter().fold(true, is_old))
     {
-        return (1, [first, second]);
+        return (BILEVEL, [first, second]);
     }
-    let sampled = (width.max(1)..pixels.len()).step_by(7);
+    let sampled = (width..pixels.len()).step_by(7);
     let repeated = |&i: &usize| pixels[i] == pixels[i - 1] && pixels[i] == pixels[i - width];
     let repeats = 3 * sampled.clone().filter(repeated).count() > sampled.len();
-    (2 + u32::from(repeats), [first, second])
+    (
+        if repeats { WITH_REPEATS } else { PREDICTED },
+        [first, second],
+    )
 }

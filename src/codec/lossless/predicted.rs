@@ -1,46 +1,18 @@
 //! Any pixels: each sample is coded as its difference from the median of W, N and W + N − NW.
 //! Color is first turned into G, R − G and B − (R + G) / 2.
 
-use super::over_budget;
+use fearless_simd::Simd;
+
+use super::numbers::Numbers;
 use super::repeats::{Repeats, SPAN};
-use crate::codec::entropy::range::{Coder, SymbolModel};
+use crate::codec::entropy::range::Coder;
+use crate::error::Result;
+use crate::memory;
 
 /// Pixels kept on each side of a row. They repeat the nearest pixel of the row above.
-pub const MARGIN: usize = 2;
+const MARGIN: usize = 2;
 const LEVELS: usize = 20;
-
-/// A model of whole numbers that are mostly small: a symbol, then raw bits.
-#[derive(Clone, Copy, Default)]
-pub struct Numbers {
-    small: SymbolModel,
-    large: SymbolModel,
-}
-
-impl Numbers {
-    const STARTS: [u32; 16] = [0, 1, 2, 3, 5, 7, 11, 15, 19, 27, 35, 51, 67, 99, 131, 195];
-    const SYMBOLS: [u8; 196] = crate::codec::entropy::ranks(Self::STARTS.split_at(1).1);
-
-    #[inline(always)]
-    pub fn code<C: Coder>(&mut self, coder: &mut C, number: u32) -> u32 {
-        let symbol = coder.symbol(
-            &mut self.small,
-            Self::SYMBOLS[number.min(195) as usize].into(),
-        );
-        let (start, bits) = match symbol {
-            0..3 => return symbol as u32,
-            3..15 => (
-                Self::STARTS[symbol],
-                (Self::STARTS[symbol + 1] - Self::STARTS[symbol]).ilog2(),
-            ),
-            _ => {
-                let size = (number.max(195) - 131).ilog2() - 6;
-                let bits = coder.symbol(&mut self.large, size as usize) as u32 + 6;
-                (131 + (1 << bits), bits)
-            }
-        };
-        start + coder.bits(bits, number.wrapping_sub(start))
-    }
-}
+const HINTS: usize = 6;
 
 /// 0, 1, 2, 3, then two levels for each doubling.
 #[inline(always)]
@@ -63,83 +35,105 @@ fn restored<const N: usize>(mut values: [i32; N], largest: i32) -> [u16; N] {
     if let [g, r, b] = &mut values[..] {
         (*g, *r, *b) = (*r + *g, *g, *b + ((*r + 2 * *g) >> 1));
     }
-    values.map(|value| value.clamp(0, largest) as u16)
+    values.map(|value| value.min(largest).max(0) as u16)
 }
 
-pub fn code<C: Coder, const N: usize>(
-    coder: &mut C,
-    pixels: &mut [[u16; N]],
-    width: usize,
+pub struct Predicted<const N: usize> {
     largest: i32,
-    with_repeats: bool,
-    budget: usize,
-) {
-    let mut models = vec![[[Numbers::default(); LEVELS]; 6]; N];
-    let mut repeats = with_repeats.then(Repeats::new);
-    let mut rows = [(); 3].map(|()| vec![[0i32; N]; width + 2 * MARGIN]);
-    // The size of each sample's difference: in this row up to x, and in the last row from there.
-    let mut misses = vec![[0u32; N]; width + 2 * MARGIN];
-    for pixels in pixels.chunks_mut(width) {
-        rows.rotate_left(1);
-        let [higher, above, row] = &mut rows;
-        let (first, last) = (above[MARGIN], above[MARGIN + width - 1]);
-        above[MARGIN + width..].fill(last);
+    models: Vec<[[Numbers; LEVELS]; HINTS]>,
+    repeats: Option<Repeats<N>>,
+    /// The last three rows, with their margins.
+    rows: [Vec<[i32; N]>; 3],
+    /// The size of each sample's difference.
+    misses: Vec<[u32; N]>,
+    /// The share of the row above in each sample's activity.
+    busy_above: Vec<[u32; N]>,
+}
+
+impl<const N: usize> Predicted<N> {
+    pub fn new(width: usize, largest: i32, with_repeats: bool) -> Result<Self> {
+        let len = width + 2 * MARGIN;
+        let row = || memory::filled([0; N], len);
+        Ok(Self {
+            largest,
+            models: memory::filled([[Numbers::default(); LEVELS]; HINTS], N)?,
+            repeats: with_repeats.then(Repeats::new).transpose()?,
+            rows: [row()?, row()?, row()?],
+            misses: memory::filled([0; N], len)?,
+            busy_above: memory::filled([0; N], len)?,
+        })
+    }
+
+    #[inline(always)]
+    pub fn code_row<S: Simd, C: Coder>(&mut self, simd: S, coder: &mut C, pixels: &mut [[u16; N]]) {
+        let (end, largest) = (MARGIN + pixels.len(), self.largest);
+        let [higher, above, row] = &mut self.rows;
+        std::mem::swap(higher, above);
+        std::mem::swap(above, row);
+        // Slices of one length need fewer checks of their bounds.
+        let len = end + MARGIN;
+        let (higher, above, row) = (&higher[..len], &mut above[..len], &mut row[..len]);
+        let (misses, models) = (&mut self.misses[..len], &mut self.models[..N]);
+        let (first, last) = (above[MARGIN], above[end - 1]);
+        above[end..].fill(last);
         above[..MARGIN].fill(first);
         row[..MARGIN].fill(first);
-        if C::ENCODES {
-            row[MARGIN..]
-                .iter_mut()
-                .zip(&*pixels)
-                .for_each(|(value, &pixel)| *value = decorrelated(pixel));
+        let busy_above = &mut self.busy_above[..len];
+        let (values, missed) = (above.as_flattened(), misses.as_flattened());
+        let (nw, n, ne) = (values, &values[N..], &values[2 * N..]);
+        let (missed_n, missed_ne) = (&missed[N..], &missed[2 * N..]);
+        for (i, busy) in busy_above.as_flattened_mut()[N..][..ne.len()]
+            .iter_mut()
+            .enumerate()
+        {
+            *busy = n[i].abs_diff(nw[i]) + n[i].abs_diff(ne[i]) + missed_n[i] + missed_ne[i];
         }
-        for start in (MARGIN..MARGIN + width).step_by(SPAN) {
-            let span = start..(start + SPAN).min(MARGIN + width);
-            if repeats
-                .as_mut()
-                .is_some_and(|r| r.code_span(coder, above, row, span.clone()))
+        if C::ENCODES {
+            for (value, &pixel) in row[MARGIN..].iter_mut().zip(&*pixels) {
+                *value = decorrelated(pixel);
+            }
+        }
+        for start in (MARGIN..end).step_by(SPAN) {
+            let span = start..(start + SPAN).min(end);
+            if let Some(repeats) = &mut self.repeats
+                && repeats.code_span(coder, above, row, span.clone())
             {
                 misses[span].fill([0; N]);
                 continue;
             }
             for x in span {
-                if repeats
-                    .as_mut()
-                    .is_some_and(|r| r.code_pixel(coder, [higher, above], row, x))
+                if let Some(repeats) = &mut self.repeats
+                    && repeats.code_pixel(coder, [higher, above], row, x)
                 {
                     misses[x] = [0; N];
                     continue;
                 }
-                let mut hint = 0;
+                let (w, n, nw, ne) = (row[x - 1], above[x], above[x - 1], above[x + 1][0]);
+                let mut hint = (1 + (ne - n[0]).signum()) as usize + 3 * usize::from(w[0] > n[0]);
                 for c in 0..N {
-                    let (w, n, nw, ne) =
-                        (row[x - 1][c], above[x][c], above[x - 1][c], above[x + 1][c]);
-                    let prediction = (w + n - nw).clamp(w.min(n), w.max(n));
-                    let slopes = w.abs_diff(nw) + n.abs_diff(nw) + n.abs_diff(ne);
-                    let missed = 2 * misses[x - 1][c] + misses[x][c] + misses[x + 1][c];
-                    if c == 0 {
-                        hint = (1 + (ne - n).signum()) as usize + 3 * usize::from(w > n);
-                    }
-                    let model = &mut models[c][hint][level(slopes + missed)];
+                    let (w, n, nw) = (w[c], n[c], nw[c]);
+                    let prediction = (w + n - nw).max(w.min(n)).min(w.max(n));
+                    let activity = busy_above[x][c] + w.abs_diff(nw) + 2 * misses[x - 1][c];
+                    let model = &mut models[c][hint][level(activity)];
                     let difference = row[x][c] - prediction;
-                    let folded = model.code(coder, ((difference << 1) ^ (difference >> 31)) as u32);
-                    let difference = (folded >> 1) as i32 ^ -((folded & 1) as i32);
-                    row[x][c] = (prediction + difference).clamp(-largest, largest);
-                    misses[x][c] = difference.unsigned_abs();
-                    hint = ((2 * misses[x][c] + 1).ilog2() as usize).min(5);
+                    let folded =
+                        model.code(simd, coder, ((difference << 1) ^ (difference >> 31)) as u32);
+                    if !C::ENCODES {
+                        let difference = (folded >> 1) as i32 ^ -((folded & 1) as i32);
+                        row[x][c] = (prediction + difference).max(-largest).min(largest);
+                    }
+                    misses[x][c] = folded.div_ceil(2);
+                    hint = ((folded + 1).ilog2() as usize).min(HINTS - 1);
                 }
-                if let Some(repeats) = &mut repeats {
+                if let Some(repeats) = &mut self.repeats {
                     repeats.remember(row[x]);
                 }
             }
         }
         if !C::ENCODES {
-            pixels
-                .iter_mut()
-                .zip(&row[MARGIN..])
-                .for_each(|(pixel, &value)| *pixel = restored(value, largest));
-        }
-        if over_budget(coder, budget) {
-            return;
+            for (pixel, &value) in pixels.iter_mut().zip(&row[MARGIN..]) {
+                *pixel = restored(value, largest);
+            }
         }
     }
 }

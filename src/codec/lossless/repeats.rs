@@ -6,6 +6,8 @@
 use std::ops::Range;
 
 use crate::codec::entropy::range::{BitModel, Coder};
+use crate::error::Result;
+use crate::memory;
 
 /// Where the row above has W's color for this many pixels, one bit says if this row has it too.
 pub const SPAN: usize = 16;
@@ -47,19 +49,19 @@ fn hashed<const N: usize>(hash: u64, pixels: &[[i32; N]]) -> u64 {
 }
 
 impl<const N: usize> Repeats<N> {
-    pub fn new() -> Self {
+    pub fn new() -> Result<Self> {
         let nothing = Memory {
             pixel: [0; N],
             check: 0,
             trust: 0,
         };
-        Self {
-            memories: vec![nothing; (1 << FAR_BITS) + (1 << NEAR_BITS)],
+        Ok(Self {
+            memories: memory::filled(nothing, (1 << FAR_BITS) + (1 << NEAR_BITS))?,
             keys: [(0, 0); 2],
             guesses: vec![Default::default(); 1 << 11],
             spans: Default::default(),
             was_plain: false,
-        }
+        })
     }
 
     /// Whether the whole span has the color of the pixel before it.
@@ -75,7 +77,7 @@ impl<const N: usize> Repeats<N> {
         let is_plain = |pixels: &[[i32; N]]| pixels.iter().all(|&pixel| pixel == color);
         self.was_plain = is_plain(&above[span.start..=span.end]) && {
             let model = &mut self.spans[usize::from(self.was_plain)];
-            coder.bit(model, C::ENCODES && is_plain(&row[span.clone()]))
+            coder.likely_bit(model, C::ENCODES && is_plain(&row[span.clone()]))
         };
         if self.was_plain {
             row[span].fill(color);
@@ -126,7 +128,7 @@ impl<const N: usize> Repeats<N> {
         let guesses = [far, near, w, n];
         for (rank, &guess) in guesses.iter().enumerate() {
             if !guesses[..rank].contains(&guess)
-                && coder.bit(&mut self.guesses[context][rank], row[x] == guess)
+                && coder.likely_bit(&mut self.guesses[context][rank], row[x] == guess)
             {
                 row[x] = guess;
                 self.remember(guess);

@@ -9,7 +9,7 @@ use std::ops::Range;
 use fearless_simd::{Simd, dispatch};
 
 use super::base;
-use super::kernels::{GROUP, add_block, blend_rows, gray_row, prefetch, rgb_row, widen_line};
+use super::kernels::{GROUP, add_block, blend_rows, gray_row, rgb_row, widen_line};
 use super::plane::{level_size, source_rows};
 use super::syntax::{
     Context, GAINS, MOST_WINNERS, PlaneHeader, Winner, cell_in_stripe, first_table, read_count,
@@ -18,8 +18,8 @@ use super::tables::{DecoderTables, MEMBER_BITS};
 use crate::codec::bytes::{Cursor, damaged};
 use crate::codec::entropy::ans::Reader;
 use crate::error::Result;
-use crate::memory;
-use crate::simd::Level;
+use crate::memory::{self, Aligned};
+use crate::simd::{Level, prefetch};
 
 const STRIPE: usize = 16;
 /// A block reaches this far beyond its cell.
@@ -30,8 +30,7 @@ const LEFT: usize = 32;
 /// Rows of one level, from `REACH` rows above row `top`. What lies outside the level is never read.
 #[derive(Default)]
 struct Canvas {
-    samples: Vec<i16>,
-    start: usize,
+    samples: Aligned<i16>,
     stride: usize,
     size: (usize, usize),
     top: usize,
@@ -41,17 +40,16 @@ impl Canvas {
     fn reset(&mut self, size: (usize, usize), rows: usize) -> Result<()> {
         (self.size, self.top) = (size, 0);
         self.stride = size.0.next_multiple_of(GROUP) + LEFT;
-        let needed = (rows.next_multiple_of(STRIPE) + 2 * REACH) * self.stride + 2 * LEFT;
+        let needed = (rows.next_multiple_of(STRIPE) + 2 * REACH) * self.stride + LEFT;
         if needed > self.samples.len() {
-            self.samples = memory::filled(0, needed)?;
+            self.samples = Aligned::zeros(needed)?;
         }
-        self.start = self.samples.as_ptr().align_offset(64) % LEFT + LEFT;
         Ok(())
     }
 
     #[inline(always)]
     fn offset(&self, y: usize) -> usize {
-        self.start + (y + REACH - self.top) * self.stride
+        LEFT + (y + REACH - self.top) * self.stride
     }
 
     #[inline(always)]
@@ -67,9 +65,9 @@ impl Canvas {
 
     /// Moves down a stripe, keeping the rows that both stripes reach.
     fn scroll(&mut self) {
-        let shared = self.start + STRIPE * self.stride;
+        let shared = LEFT + STRIPE * self.stride;
         self.samples
-            .copy_within(shared..shared + 2 * REACH * self.stride, self.start);
+            .copy_within(shared..shared + 2 * REACH * self.stride, LEFT);
         self.top += STRIPE;
     }
 }
@@ -167,7 +165,7 @@ struct Levels {
     /// Whether the finer is level 0 of chroma.
     short_filter: bool,
     /// Room for two lines between the halves of doubling.
-    lines: Vec<i16>,
+    lines: Aligned<i16>,
 }
 
 impl Levels {
@@ -182,7 +180,9 @@ impl Levels {
         let mut reader = Reader::new(stream);
         let header = PlaneHeader::read(&mut reader);
         let base_size = level_size(size, header.base_level);
-        self.lines.resize(size.0 + 5 * GROUP, 0);
+        if size.0 + 5 * GROUP > self.lines.len() {
+            self.lines = Aligned::zeros(size.0 + 5 * GROUP)?;
+        }
         self.fine.reset(base_size, base_size.1)?;
         let keep_row = |y, row: &[i16]| self.fine.row_mut(y)[..row.len()].copy_from_slice(row);
         let tables = &DecoderTables::built_in().symbols;
@@ -224,9 +224,8 @@ impl Levels {
             lines,
             ..
         } = self;
-        let (width, aligned) = (coarse.size.0, lines.as_ptr().align_offset(64) % LEFT);
-        let (mut ready, mut next) =
-            lines[aligned..].split_at_mut(width.next_multiple_of(GROUP) + GROUP);
+        let width = coarse.size.0;
+        let (mut ready, mut next) = lines.split_at_mut(width.next_multiple_of(GROUP) + GROUP);
         let first = if top == 0 { 0 } else { top + REACH };
         let end = fine.size.1.min(top + STRIPE + REACH);
         // A line is widened one row late: reading it unaligned just after it is written stalls.
@@ -277,8 +276,13 @@ pub fn decode(
                 height
             };
             for (index, plane) in planes.iter_mut().enumerate() {
+                // The output is not in the cache. Ask for it a share at a time, between the work.
                 let share = rows[first..end].iter().skip(index).step_by(channels);
-                dispatch!(level, simd => share.for_each(|row| prefetch(simd, row)));
+                dispatch!(level, simd => for row in share {
+                    for line in row.chunks(64) {
+                        prefetch(simd, line.as_ptr());
+                    }
+                });
                 if top > 0 {
                     plane.fine.scroll();
                 }

@@ -1,283 +1,23 @@
-//! Fitting the planes of a tile.
-//!
-//! Blocks overlap and levels add up, so no choice is final. Each pass carries the remaining error
-//! down to every level, then improves the base image and the winners from coarse to fine.
+//! Coding a tile: its planes, the scale of each, and their streams.
 
 use fearless_simd::{Level, dispatch};
 
-use super::plane::{Plane, Taps, level_size};
-use super::pursuit::{Layer, Pass};
+use super::fit::{Analysis, Fit, Job, fit_plane};
+use super::masking;
+use super::plane::Plane;
 use super::settings::{Settings, Tune};
 use super::syntax::PlaneHeader;
 use super::tables::EncoderTables;
-use super::{base, masking};
 use crate::codec::bytes::put_sized;
-use crate::codec::entropy::ans::Writer;
 use crate::error::Result;
 use crate::parallel::Runner;
 
 /// Tuned for SSIM, chroma has this many times the scale of luma in a cell of weight 1.
 const CHROMA_COARSENESS: f32 = 1.6;
-
-/// What one plane is fitted to.
-struct Job<'a> {
-    runner: &'a Runner<'a>,
-    tables: &'a EncoderTables,
-    chroma: bool,
-    scale: f32,
-    /// For each level, the weight of each cell's error. Empty if all count alike.
-    weights: Vec<Plane>,
-}
-
-/// A plane as it is coded so far.
-pub struct Fit {
-    header: PlaneHeader,
-    chroma: bool,
-    /// The finest level with winners.
-    finest: usize,
-    base: Plane,
-    base_steps: Vec<i16>,
-    pub layers: Vec<Layer>,
-    /// What is still missing, at each level. Only the finest is up to date between passes.
-    pub errors: Vec<Plane>,
-    /// What this pass has added to each level.
-    changes: Vec<Plane>,
-}
-
-fn halved(level: Level, taps: Taps, plane: &Plane) -> Plane {
-    let mut half = Plane::zeros(level_size(plane.size(), 1));
-    dispatch!(level, _ => plane.halve_into(taps, &mut half));
-    half
-}
-
-/// A plane at every level, and the detail that each level adds to the next coarser one.
-struct Analysis {
-    levels: Vec<Plane>,
-    details: Vec<Plane>,
-}
-
-impl Analysis {
-    fn new(level: Level, chroma: bool, plane: Plane) -> Self {
-        let (mut levels, mut details) = (vec![plane], Vec::new());
-        for l in 0..*PlaneHeader::BASE_LEVELS.end() {
-            let taps = Taps::of(chroma, l);
-            let (mut half, mut detail) = (
-                halved(level, taps, &levels[l]),
-                Plane::zeros(levels[l].size()),
-            );
-            dispatch!(level, _ => {
-                half.double_into(taps, &mut detail);
-                detail.merge(&levels[l], |smooth, value| value - smooth);
-            });
-            // One step towards the half that doubles best.
-            half.merge(&halved(level, taps, &detail), |value, missed| {
-                value + missed
-            });
-            levels.push(half);
-            details.push(detail);
-        }
-        Self { levels, details }
-    }
-
-    /// The finest level whose detail is so dense that coding every sample beats winners.
-    fn base_level(&self, job: &Job) -> usize {
-        let dense = |&level: &usize| {
-            let detail = &self.details[level];
-            let weight = job
-                .weights
-                .get(level)
-                .map_or(1.0, |w| w.sum(|w| w) / (w.width * w.height) as f32);
-            let factor = weight * ((1 << level) as f32 / job.scale).powi(2) / 4.0;
-            let bits = detail.sum(|value| (1.0 + factor * value * value).log2()) / 2.0;
-            bits > 0.6 * (detail.width * detail.height) as f32
-        };
-        let (finest, coarsest) = PlaneHeader::BASE_LEVELS.into_inner();
-        (finest..coarsest).find(dense).unwrap_or(coarsest)
-    }
-
-    /// Whether level 0 has detail that is strong enough for winners.
-    fn needs_full_size(&self, job: &Job) -> bool {
-        let (detail, factor) = (&self.details[0], job.scale.powi(-2));
-        let excess = dispatch!(job.runner.level(), _ => detail.sum(|value| (factor * value * value - 2.0).max(0.0)));
-        excess > 0.01 * (detail.width * detail.height) as f32
-    }
-}
-
-impl Fit {
-    fn new(
-        job: &Job,
-        analysis: &Analysis,
-        finest: usize,
-        base_level: usize,
-        passes: &[Pass],
-    ) -> Result<Self> {
-        let base_step = 2.9 * 16.0 * job.scale / (1 << base_level) as f32;
-        let header = PlaneHeader {
-            base_level,
-            scale: ((64.0 * job.scale).round() as u32).clamp(1, 65535),
-            base_step: (base_step.round() as i32).clamp(1, 4095),
-        };
-        let errors = analysis.levels[finest..=base_level].to_vec();
-        let layer = |level: usize| Layer::new(&header, level, analysis.levels[level].size());
-        let mut fit = Self {
-            header,
-            chroma: job.chroma,
-            finest,
-            base: Plane::zeros(analysis.levels[base_level].size()),
-            base_steps: Vec::new(),
-            layers: (finest..base_level).map(layer).collect(),
-            changes: errors
-                .iter()
-                .map(|error| Plane::zeros(error.size()))
-                .collect(),
-            errors,
-        };
-        for (number, &pass) in passes.iter().enumerate() {
-            job.runner.check()?;
-            if number > 0 {
-                fit.spread_error(job.runner.level());
-            }
-            fit.improve_base(job, number == 0 || pass.revisit);
-            fit.improve_layers(job, pass)?;
-        }
-        Ok(fit)
-    }
-
-    pub fn finest(&self) -> usize {
-        self.finest
-    }
-
-    /// Brings the coarser levels' errors up to date.
-    pub fn spread_error(&mut self, level: Level) {
-        for i in 1..self.errors.len() {
-            let (finer, coarser) = self.errors.split_at_mut(i);
-            dispatch!(level, _ => finer[i - 1].halve_into(Taps::of(self.chroma, self.finest + i - 1), &mut coarser[0]));
-        }
-    }
-
-    fn improve_base(&mut self, job: &Job, wanted: bool) {
-        let (error, change) = (
-            &self.errors[self.layers.len()],
-            &mut self.changes[self.layers.len()],
-        );
-        if !wanted {
-            return change.fill(0.0);
-        }
-        let level = self.header.base_level;
-        let step = (self.header.base_step << level) as f32 / (16.0 * job.scale);
-        let worth = step * step;
-        let (base, weights) = (&self.base, job.weights.get(level - 2));
-        let wanted = |x: usize, y: usize| {
-            let weight = weights.map_or(1.0, |weights| weights.row(y)[x]);
-            (16.0 * (base.row(y)[x] + error.row(y)[x]), worth * weight)
-        };
-        let keep_row = |y: usize, row: &[i16]| {
-            for ((change, old), &new) in change.row_mut(y).iter_mut().zip(base.row(y)).zip(row) {
-                *change = f32::from(new) / 16.0 - old;
-            }
-        };
-        self.base_steps = dispatch!(job.runner.level(), _ => {
-            base::quantize(&self.header, job.chroma, base.size(), &job.tables.lengths, wanted, keep_row)
-        });
-        self.base.merge(change, |old, change| old + change);
-    }
-
-    fn improve_layers(&mut self, job: &Job, pass: Pass) -> Result<()> {
-        let level = job.runner.level();
-        for (i, layer) in self.layers.iter_mut().enumerate().rev() {
-            let (error, (finer, coarser)) = (&mut self.errors[i], self.changes.split_at_mut(i + 1));
-            let (change, weights) = (&mut finer[i], job.weights.get(self.finest + i));
-            dispatch!(level, _ => {
-                coarser[0].double_into(Taps::of(job.chroma, self.finest + i), change);
-                error.merge(change, |error, change| error - change);
-                if i > 0 {
-                    change.merge(error, |change, error| change + error);
-                }
-            });
-            error.clear_margins();
-            dispatch!(level, simd => layer.improve(simd, job.tables, pass, weights, error));
-            if i > 0 {
-                dispatch!(level, _ => change.merge(error, |total, error| total - error));
-            }
-            job.runner.check()?;
-        }
-        Ok(())
-    }
-
-    pub fn stream(&self) -> Writer {
-        let mut writer = Writer::default();
-        self.header.write(&mut writer);
-        base::write(
-            &self.header,
-            self.chroma,
-            self.base.size(),
-            &self.base_steps,
-            &mut writer,
-        );
-        for layer in self.layers.iter().rev() {
-            layer.write(&mut writer);
-        }
-        for _ in 0..self.finest {
-            super::syntax::write_count(&mut writer, 0);
-        }
-        writer
-    }
-
-    fn full_size_error(&self, level: Level, mut analysis: Analysis) -> Plane {
-        if self.finest == 0 {
-            return self.errors[0].clone();
-        }
-        let (mut half, mut error) = (
-            analysis.levels.swap_remove(1),
-            analysis.details.swap_remove(0),
-        );
-        dispatch!(level, _ => {
-            half.merge(&self.errors[0], |wanted, error| wanted - error);
-            half.double_into(Taps::of(self.chroma, 0), &mut error);
-            error.merge(&analysis.levels[0], |coded, wanted| wanted - coded);
-        });
-        error
-    }
-
-    /// Weighted squared error over the squared scale, plus bits.
-    fn cost(&self, job: &Job) -> f32 {
-        let error = &self.errors[0];
-        let row_error = |y: usize| {
-            let weights = job
-                .weights
-                .get(self.finest)
-                .map(|weights| weights.row(y / 4));
-            let cells = error.row(y).chunks(4).enumerate();
-            cells
-                .map(|(x, cell)| {
-                    weights.map_or(1.0, |w| w[x]) * cell.iter().map(|e| e * e).sum::<f32>()
-                })
-                .sum::<f32>()
-        };
-        let error: f32 = (0..error.height).map(row_error).sum();
-        let bits = 8 * self.stream().finish(&job.tables.symbols).len();
-        error * ((1 << self.finest) as f32 / job.scale).powi(2) + bits as f32
-    }
-}
-
-fn fit_plane(job: &Job, analysis: &Analysis, settings: &Settings) -> Result<Fit> {
-    let finest = usize::from(job.chroma && settings.effort < 8 && !analysis.needs_full_size(job));
-    let mut base_level = analysis.base_level(job);
-    if settings.effort == 9 {
-        let passes = Settings {
-            effort: 4,
-            ..*settings
-        }
-        .passes();
-        let mut best = (f32::INFINITY, base_level);
-        for level in PlaneHeader::BASE_LEVELS.filter(|level| level.abs_diff(base_level) <= 1) {
-            let cost = Fit::new(job, analysis, finest, level, &passes)?.cost(job);
-            best = if cost < best.0 { (cost, level) } else { best };
-        }
-        base_level = best.1;
-    }
-    Fit::new(job, analysis, finest, base_level, &settings.passes())
-}
+/// Winners take about 14 bits on average, and few are deleted once they are chosen.
+const SURE_BITS_A_WINNER: usize = 12;
+/// A plane's lanes and header take this much.
+const LEAST_PLANE_BYTES: usize = 7;
 
 /// The plane Σ factor · (channel − 128).
 fn mixed<const N: usize>(
@@ -296,24 +36,27 @@ fn mixed<const N: usize>(
 }
 
 /// Fits the one or three planes of a tile, and hands each to `done` with its place in the stream.
+/// Gives up, and returns false, once they have more than `most_winners`.
 pub fn fit_tile(
     runner: &Runner,
     tables: &EncoderTables,
     (pixels, size): (&[u8], (usize, usize)),
     settings: &Settings,
+    mut most_winners: usize,
     mut done: impl FnMut(usize, Fit),
-) -> Result<()> {
+) -> Result<bool> {
     let (level, color) = (runner.level(), pixels.len() > size.0 * size.1);
     let mut luma = match color {
         true => mixed(level, pixels, size, [1.0 / 3.0; 3]),
         false => mixed(level, pixels, size, [1.0]),
     };
-    let job = |chroma, scale, weights| Job {
+    let job = |chroma, scale, weights, most_winners| Job {
         runner,
         tables,
         chroma,
         scale,
         weights,
+        most_winners,
     };
     let mut weights = Vec::new();
     if settings.tune == Tune::Ssim {
@@ -338,9 +81,14 @@ pub fn fit_tile(
             true,
             settings.scale * coarseness * variance.sqrt(),
             Vec::new(),
+            most_winners,
         );
         let analysis = Analysis::new(level, true, mixed(level, pixels, size, factors));
         let fit = fit_plane(&job, &analysis, settings)?;
+        let Some(left) = most_winners.checked_sub(fit.winner_count()) else {
+            return Ok(false);
+        };
+        most_winners = left;
         if settings.tune == Tune::Ssim {
             // Y makes up for the brightness that chroma gets wrong.
             let error = fit.full_size_error(level, analysis);
@@ -348,30 +96,37 @@ pub fn fit_tile(
         }
         done(place, fit);
     }
-    let (job, analysis) = (
-        job(false, settings.scale, weights),
-        Analysis::new(level, false, luma),
-    );
-    done(0, fit_plane(&job, &analysis, settings)?);
-    Ok(())
+    let job = job(false, settings.scale, weights, most_winners);
+    let fit = fit_plane(&job, &Analysis::new(level, false, luma), settings)?;
+    let finished = fit.winner_count() <= most_winners;
+    if finished {
+        done(0, fit);
+    }
+    Ok(finished)
 }
 
-/// Codes a tile of one or three channels.
+/// Codes a tile of one or three channels, unless it is found to need more than `budget` bytes.
 pub fn encode(
     runner: &Runner,
     pixels: &[u8],
     size: (usize, usize),
     settings: &Settings,
-) -> Result<Vec<u8>> {
+    budget: usize,
+) -> Result<Option<Vec<u8>>> {
     let tables = EncoderTables::built_in();
     let mut streams = vec![Vec::new(); pixels.len() / (size.0 * size.1)];
-    fit_tile(runner, tables, (pixels, size), settings, |place, fit| {
-        streams[place] = fit.stream().finish(&tables.symbols);
-    })?;
+    let Some(spare) = budget.checked_sub(LEAST_PLANE_BYTES * streams.len()) else {
+        return Ok(None);
+    };
+    let most_winners = spare.saturating_mul(8) / SURE_BITS_A_WINNER;
+    let keep = |place: usize, fit: Fit| streams[place] = fit.stream().finish(&tables.symbols);
+    if !fit_tile(runner, tables, (pixels, size), settings, most_winners, keep)? {
+        return Ok(None);
+    }
     let (mut bytes, last) = (Vec::new(), streams.pop().unwrap_or_default());
     for stream in streams {
         put_sized(&mut bytes, &stream);
     }
     bytes.extend(last);
-    Ok(bytes)
+    Ok(Some(bytes))
 }

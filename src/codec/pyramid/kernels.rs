@@ -3,6 +3,8 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{i8x32, i16x8, i16x32, mask8x64, u8x16, u8x64};
 
+use crate::simd::rounded_product;
+
 /// Kernels read and write whole groups of this many samples, so rows are padded to it.
 pub const GROUP: usize = 64;
 const LANES: usize = 32;
@@ -83,39 +85,6 @@ pub fn widen_line<S: Simd, const SHORT: bool>(
     }
 }
 
-/// (a·b + 2¹⁴) >> 15
-#[inline(always)]
-fn rounded_product<S: Simd>(simd: S, a: i16x32<S>, b: i16x32<S>) -> i16x32<S> {
-    #[cfg(target_arch = "x86_64")]
-    {
-        use std::arch::x86_64::{__m256i, __m512i, _mm256_mulhrs_epi16, _mm512_mulhrs_epi16};
-        fearless_simd::kernel!(
-            #[inline(always)]
-            fn whole(token: Avx512, a: __m512i, b: __m512i) -> __m512i {
-                _mm512_mulhrs_epi16(a, b)
-            }
-        );
-        fearless_simd::kernel!(
-            #[inline(always)]
-            fn half(token: Avx2, a: __m256i, b: __m256i) -> __m256i {
-                _mm256_mulhrs_epi16(a, b)
-            }
-        );
-        if let Some(token) = simd.level().as_avx512() {
-            return whole(token, a.into(), b.into()).simd_into(simd);
-        }
-        if let Some(token) = simd.level().as_avx2() {
-            let ((a_low, a_high), (b_low, b_high)) = (a.split(), b.split());
-            let low: fearless_simd::i16x16<S> =
-                half(token, a_low.into(), b_low.into()).simd_into(simd);
-            return low.combine(half(token, a_high.into(), b_high.into()));
-        }
-    }
-    let (low, high) = a.widening_mul(b);
-    let half = fearless_simd::i32x16::splat(simd, 1 << 14);
-    ((low + half) >> 15).narrow((high + half) >> 15)
-}
-
 /// Adds (weight · multiplier + 64) >> 7 to the 8×8 samples that start `samples`.
 #[inline(always)]
 pub fn add_block<S: Simd>(
@@ -139,23 +108,6 @@ pub fn add_block<S: Simd>(
             (i16x8::from_slice(simd, row) + values).store_slice(row);
         }
     }
-}
-
-/// Asks for the cache lines of a row that will soon be written. It is only a hint.
-#[inline(always)]
-pub fn prefetch<S: Simd>(simd: S, row: &[u8]) {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(token) = simd.level().as_sse2() {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        fearless_simd::kernel!(
-            #[inline(always)]
-            fn fetch(token: Sse2, byte: &u8) {
-                _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(byte).cast());
-            }
-        );
-        row.iter().step_by(64).for_each(|byte| fetch(token, byte));
-    }
-    let _ = (simd, row);
 }
 
 /// clamp((sample >> 4) + 128, 0, 255) of 64 samples.

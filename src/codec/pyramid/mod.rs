@@ -14,6 +14,7 @@
 mod base;
 mod decode;
 mod encode;
+mod fit;
 mod kernels;
 mod masking;
 mod plane;
@@ -30,37 +31,51 @@ pub use train::{Photo, train_tables};
 use crate::error::Result;
 use crate::memory;
 use crate::parallel::Runner;
+use crate::simd::Level;
 
 /// The kernels need long rows, so a narrow upright tile is coded with rows and columns exchanged.
 fn is_transposed((width, height): (usize, usize)) -> bool {
     width < 32 && height > width
 }
 
-/// Codes a tile of one or three channels, and of this width and height.
+/// Copies pixels of `channels` bytes from the rows of `from` to the columns of `to`.
+fn transpose(from: &[&[u8]], to: &mut [&mut [u8]], channels: usize) {
+    fn copy<const N: usize>(from: &[&[u8]], to: &mut [&mut [u8]]) {
+        for (x, to) in to.iter_mut().enumerate() {
+            for (pixel, from) in to.as_chunks_mut::<N>().0.iter_mut().zip(from) {
+                *pixel = from.as_chunks().0[x];
+            }
+        }
+    }
+    match channels {
+        1 => copy::<1>(from, to),
+        _ => copy::<3>(from, to),
+    }
+}
+
+/// Codes a tile of one or three channels, and of this width and height, unless it is found to need
+/// more than `budget` bytes.
 pub fn encode(
     runner: &Runner,
     pixels: &[u8],
-    size: (usize, usize),
+    (width, height): (usize, usize),
     settings: &Settings,
-) -> Result<Vec<u8>> {
-    if !is_transposed(size) {
-        return encode::encode(runner, pixels, size, settings);
+    budget: usize,
+) -> Result<Option<Vec<u8>>> {
+    if !is_transposed((width, height)) {
+        return encode::encode(runner, pixels, (width, height), settings, budget);
     }
-    let channels = pixels.len() / (size.0 * size.1);
-    let column = |x: usize| {
-        pixels
-            .chunks_exact(channels)
-            .skip(x)
-            .step_by(size.0)
-            .flatten()
-    };
-    let columns: Vec<u8> = (0..size.0).flat_map(column).copied().collect();
-    encode::encode(runner, &columns, (size.1, size.0), settings)
+    let channels = pixels.len() / (width * height);
+    let mut turned = memory::filled(0, pixels.len())?;
+    let rows: Vec<_> = pixels.chunks(width * channels).collect();
+    let mut columns: Vec<_> = turned.chunks_mut(height * channels).collect();
+    transpose(&rows, &mut columns, channels);
+    encode::encode(runner, &turned, (height, width), settings, budget)
 }
 
 /// Decodes a tile of one or three channels into the start of its rows.
 pub fn decode(
-    runner: &Runner,
+    level: Level,
     bytes: &[u8],
     channels: usize,
     width: usize,
@@ -68,17 +83,12 @@ pub fn decode(
 ) -> Result<()> {
     let height = rows.len();
     if !is_transposed((width, height)) {
-        return decode::decode(runner.level(), bytes, channels, width, rows);
+        return decode::decode(level, bytes, channels, width, rows);
     }
-    let mut pixels = memory::filled(0, width * height * channels)?;
-    let mut columns: Vec<_> = pixels.chunks_mut(height * channels).collect();
-    decode::decode(runner.level(), bytes, channels, height, &mut columns)?;
-    for (x, column) in columns.iter().enumerate() {
-        for channel in 0..channels {
-            for (row, pixel) in rows.iter_mut().zip(column.chunks_exact(channels)) {
-                row[x * channels + channel] = pixel[channel];
-            }
-        }
-    }
+    let mut turned = memory::filled(0, width * height * channels)?;
+    let mut columns: Vec<_> = turned.chunks_mut(height * channels).collect();
+    decode::decode(level, bytes, channels, height, &mut columns)?;
+    let columns: Vec<_> = turned.chunks(height * channels).collect();
+    transpose(&columns, rows, channels);
     Ok(())
 }

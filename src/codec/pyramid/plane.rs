@@ -3,6 +3,10 @@
 //! [`Plane::double_into`] is the decoder's filter without rounding. [`Plane::halve_into`] is its
 //! transpose over 4, so it carries the error's gradient to the coarser level.
 
+use fearless_simd::f32x16;
+use fearless_simd::prelude::*;
+
+const LANES: usize = 16;
 /// Room on every side, for the blocks of the outermost cells.
 const MARGIN: usize = 8;
 
@@ -23,14 +27,14 @@ impl Taps {
     }
 
     #[inline(always)]
-    fn filter(self, far: f32, near: f32, nearest: f32, opposite: f32) -> f32 {
-        self.0[0] * far + self.0[1] * near + self.0[2] * nearest + self.0[3] * opposite
+    fn filter<S: Simd>(self, [far, near, nearest, opposite]: [f32x16<S>; 4]) -> f32x16<S> {
+        far * self.0[0] + near * self.0[1] + nearest * self.0[2] + opposite * self.0[3]
     }
 
     /// The transposed filter, on sums of two samples from the outermost pair inwards.
     #[inline(always)]
-    fn gather(self, fourth: f32, third: f32, second: f32, first: f32) -> f32 {
-        0.5 * self.filter(fourth, second, first, third)
+    fn gather<S: Simd>(self, [fourth, third, second, first]: [f32x16<S>; 4]) -> f32x16<S> {
+        self.filter([fourth, second, first, third]) * 0.5
     }
 }
 
@@ -54,7 +58,7 @@ impl Plane {
             width,
             height,
             stride,
-            values: vec![0.0; stride * (height + MARGIN) + MARGIN],
+            values: vec![0.0; stride * (height + MARGIN) + LANES],
         }
     }
 
@@ -72,22 +76,29 @@ impl Plane {
         &mut self.values[(y + 2) * self.stride + 2..][..self.width]
     }
 
+    /// A row in whole vectors. The last ends in values that mean nothing.
+    #[inline(always)]
+    fn vectors(&self, y: usize) -> &[[f32; LANES]] {
+        &self.values[(y + 2) * self.stride + 2..].as_chunks().0[..self.width.div_ceil(LANES)]
+    }
+
     /// The 8×8 values centered on a cell.
     #[inline(always)]
     pub fn window(&self, column: usize, row: usize) -> [f32; 64] {
-        let values = &self.values[4 * (row * self.stride + column)..][..7 * self.stride + 8];
-        let mut window = [0.0; 64];
-        for y in 0..8 {
-            window[8 * y..][..8].copy_from_slice(&values[y * self.stride..][..8]);
+        let (mut start, mut window) = (4 * (row * self.stride + column), [0.0; 64]);
+        for line in window.as_chunks_mut::<8>().0 {
+            line.copy_from_slice(&self.values[start..start + 8]);
+            start += self.stride;
         }
         window
     }
 
     #[inline(always)]
     pub fn set_window(&mut self, column: usize, row: usize, window: &[f32; 64]) {
-        let values = &mut self.values[4 * (row * self.stride + column)..][..7 * self.stride + 8];
-        for y in 0..8 {
-            values[y * self.stride..][..8].copy_from_slice(&window[8 * y..][..8]);
+        let mut start = 4 * (row * self.stride + column);
+        for line in window.as_chunks::<8>().0 {
+            self.values[start..start + 8].copy_from_slice(line);
+            start += self.stride;
         }
     }
 
@@ -132,53 +143,81 @@ impl Plane {
     }
 
     #[inline(always)]
-    pub fn double_into(&self, taps: Taps, larger: &mut Self) {
-        let width = self.width;
-        let (mut line, mut pairs) = (vec![0.0; width + 4], vec![[0.0; 2]; width]);
+    pub fn double_into<S: Simd>(&self, simd: S, taps: Taps, larger: &mut Self) {
+        let (width, padded) = (self.width, self.width.next_multiple_of(LANES));
+        let (mut line, mut doubled) = (vec![0.0; padded + 4], vec![0.0; 2 * padded]);
         for y in 0..larger.height {
-            let [a, b, c, d] = source_rows(y, self.height).map(|y| self.row(y));
-            let inner = &mut line[2..][..width];
-            for x in 0..width {
-                inner[x] = taps.filter(a[x], b[x], c[x], d[x]);
+            let [a, b, c, d] = source_rows(y, self.height);
+            let [a, b, c, d] = [
+                self.vectors(a),
+                self.vectors(b),
+                self.vectors(c),
+                self.vectors(d),
+            ];
+            for (i, out) in line[2..].as_chunks_mut().0.iter_mut().enumerate() {
+                let rows = [
+                    load(simd, &a[i], 0),
+                    load(simd, &b[i], 0),
+                    load(simd, &c[i], 0),
+                    load(simd, &d[i], 0),
+                ];
+                taps.filter(rows).store_array(out);
             }
             let (first, last) = (line[2], line[width + 1]);
             line[..2].fill(first);
-            line[width + 2..].fill(last);
-            for (pair, s) in pairs.iter_mut().zip(line.windows(5)) {
-                *pair = [
-                    taps.filter(s[0], s[1], s[2], s[3]),
-                    taps.filter(s[4], s[3], s[2], s[1]),
-                ];
+            line[width + 2..][..2].fill(last);
+            for (i, out) in doubled.chunks_exact_mut(2 * LANES).enumerate() {
+                let s = &line[LANES * i..][..LANES + 4];
+                let (before, nearest, after) =
+                    (load(simd, s, 1), load(simd, s, 2), load(simd, s, 3));
+                let even = taps.filter([load(simd, s, 0), before, nearest, after]);
+                let (low, high) =
+                    even.interleave(taps.filter([load(simd, s, 4), after, nearest, before]));
+                low.store_slice(&mut out[..LANES]);
+                high.store_slice(&mut out[LANES..]);
             }
             let row = larger.row_mut(y);
-            row.copy_from_slice(&pairs.as_flattened()[..row.len()]);
+            row.copy_from_slice(&doubled[..row.len()]);
         }
     }
 
     #[inline(always)]
-    pub fn halve_into(&self, taps: Taps, smaller: &mut Self) {
-        let width = self.width;
-        let mut line = vec![0.0; 2 * smaller.width + 6];
-        let (mut even, mut odd) = (vec![0.0; line.len() / 2], vec![0.0; line.len() / 2]);
+    pub fn halve_into<S: Simd>(&self, simd: S, taps: Taps, smaller: &mut Self) {
+        let (width, padded) = (self.width, smaller.width.next_multiple_of(LANES));
+        let (mut line, mut halved) = (vec![0.0; 2 * padded + 6], vec![0.0; padded]);
         for y in 0..smaller.height {
-            let [a, b, c, d, e, f, g, h] =
-                std::array::from_fn(|i| &self.row(mirror(2 * y + i, self.height))[..width]);
-            let inner = &mut line[3..][..width];
-            for x in 0..width {
-                inner[x] = taps.gather(a[x] + h[x], b[x] + g[x], c[x] + f[x], d[x] + e[x]);
+            let rows: [_; 8] =
+                std::array::from_fn(|i| self.vectors(mirror(2 * y + i, self.height)));
+            for (i, out) in line[3..].as_chunks_mut().0[..rows[0].len()]
+                .iter_mut()
+                .enumerate()
+            {
+                let mut pairs = [f32x16::splat(simd, 0.0); 4];
+                for (y, pair) in pairs.iter_mut().enumerate() {
+                    *pair = load(simd, &rows[y][i], 0) + load(simd, &rows[7 - y][i], 0);
+                }
+                taps.gather(pairs).store_array(out);
             }
-            for x in (0..3).chain(width + 3..line.len()) {
+            for x in (0..3).chain(width + 3..2 * smaller.width + 6) {
                 line[x] = line[3 + mirror(x, width)];
             }
-            for ((even, odd), pair) in even.iter_mut().zip(&mut odd).zip(line.as_chunks::<2>().0) {
-                [*even, *odd] = *pair;
+            for (i, out) in halved.as_chunks_mut().0.iter_mut().enumerate() {
+                let s = &line[2 * LANES * i..][..2 * LANES + 6];
+                let (a, b) = load(simd, s, 0).deinterleave(load(simd, s, LANES));
+                let (c, d) = load(simd, s, 2).deinterleave(load(simd, s, LANES + 2));
+                let (e, f) = load(simd, s, 4).deinterleave(load(simd, s, LANES + 4));
+                let (g, h) = load(simd, s, 6).deinterleave(load(simd, s, LANES + 6));
+                taps.gather([a + h, b + g, c + f, d + e]).store_array(out);
             }
-            let pairs = even.windows(4).zip(odd.windows(4));
-            for (value, (e, o)) in smaller.row_mut(y).iter_mut().zip(pairs) {
-                *value = taps.gather(e[0] + o[3], o[0] + e[3], e[1] + o[2], o[1] + e[2]);
-            }
+            let row = smaller.row_mut(y);
+            row.copy_from_slice(&halved[..row.len()]);
         }
     }
+}
+
+#[inline(always)]
+fn load<S: Simd>(simd: S, values: &[f32], at: usize) -> f32x16<S> {
+    f32x16::from_slice(simd, &values[at..][..LANES])
 }
 
 /// The rows of the coarser level that the four taps read for row `y`.
@@ -197,4 +236,63 @@ pub fn source_rows(y: usize, coarse_height: usize) -> [usize; 4] {
 fn mirror(shifted: usize, len: usize) -> usize {
     let index = shifted.checked_sub(3).unwrap_or_else(|| 2 - shifted);
     index.min((2 * len - 1).saturating_sub(index))
+}
+
+#[cfg(test)]
+mod tests {
+    use fearless_simd::dispatch;
+
+    use super::*;
+    use crate::rng::Rng;
+    use crate::simd::available_levels;
+
+    fn noise(size: (usize, usize), rng: &mut Rng) -> Plane {
+        let mut plane = Plane::zeros(size);
+        for y in 0..size.1 {
+            plane.row_mut(y).fill_with(|| rng.normal() as f32);
+        }
+        plane
+    }
+
+    /// Σ weight · weight · value over the rows and columns given with their weights.
+    fn weighted(plane: &Plane, rows: &[(usize, f32)], columns: &[(usize, f32)]) -> f32 {
+        let across = |y: usize| {
+            columns
+                .iter()
+                .map(|&(x, w)| w * plane.row(y)[x])
+                .sum::<f32>()
+        };
+        rows.iter().map(|&(y, w)| w * across(y)).sum()
+    }
+
+    #[test]
+    fn filters_match_their_definition() {
+        let mut rng = Rng::new(1);
+        for (width, (_, level)) in (1..70).zip(available_levels().into_iter().cycle()) {
+            let (size, taps) = ((width, 1 + rng.below(9)), Taps::of(width % 2 == 0, 0));
+            let (large, small) = (noise(size, &mut rng), noise(level_size(size, 1), &mut rng));
+            let (mut doubled, mut halved) = (large.clone(), small.clone());
+            dispatch!(level, simd => small.double_into(simd, taps, &mut doubled));
+            dispatch!(level, simd => large.halve_into(simd, taps, &mut halved));
+            let up = |at, len| {
+                source_rows(at, len)
+                    .into_iter()
+                    .zip(taps.0)
+                    .collect::<Vec<_>>()
+            };
+            let down = |at: usize, len| {
+                let weights = [0, 3, 1, 2, 2, 1, 3, 0].map(|tap| taps.0[tap] / 2.0);
+                (2 * at..)
+                    .map(|i| mirror(i, len))
+                    .zip(weights)
+                    .collect::<Vec<_>>()
+            };
+            for (y, x) in (0..size.1).flat_map(|y| (0..width).map(move |x| (y, x))) {
+                let expected = weighted(&small, &up(y, small.height), &up(x, small.width));
+                assert!((doubled.row(y)[x] - expected).abs() < 1e-4);
+                let expected = weighted(&large, &down(y / 2, size.1), &down(x / 2, width));
+                assert!((halved.row(y / 2)[x / 2] - expected).abs() < 1e-4);
+            }
+        }
+    }
 }

@@ -77,30 +77,61 @@ pub struct Pass {
 pub struct Layer {
     level: usize,
     columns: usize,
-    rows: usize,
     /// The length of a block at each gain (infinite past the last), and at scale 1, in gray levels.
     gains: [f32; SYMBOLS],
     scale: f32,
     /// In the order of the stream.
     cells: Vec<Cell>,
-    /// Each cell's best response when it was last searched.
-    last_responses: Vec<f32>,
+    outlooks: Vec<Outlook>,
+}
+
+/// What decides whether a cell is worth a search.
+#[derive(Clone, Copy)]
+struct Outlook {
+    /// Of one bit, in squared error.
+    price: f32,
+    /// The least response that can pay for a winner.
+    least: f32,
+    /// The best response when the cell was last searched.
+    last_response: f32,
 }
 
 impl Layer {
-    pub fn new(header: &PlaneHeader, level: usize, (width, height): (usize, usize)) -> Self {
+    /// A bit costs the squared scale, over the cell's entry in `weights`.
+    pub fn new(
+        header: &PlaneHeader,
+        level: usize,
+        (width, height): (usize, usize),
+        weights: Option<&Plane>,
+    ) -> Self {
         let (columns, rows) = (width.div_ceil(4), height.div_ceil(4));
         let steps = columns * rows.next_multiple_of(4);
         let multipliers = header.multipliers(level);
         let length = |&multiplier: &i16| f32::from(multiplier) * WEIGHT_SCALE / (128.0 * 16.0);
+        let scale = header.scale as f32 / (64 << level) as f32;
+        let mut outlooks = Vec::with_capacity(steps);
+        for top in (0..rows).step_by(4) {
+            outlooks.extend((0..4 * columns).map(cell_in_stripe).map(|(column, row)| {
+                let inside = top + row < rows;
+                let weight = weights
+                    .filter(|_| inside)
+                    .map_or(1.0, |weights| weights.row(top + row)[column]);
+                let price = scale * scale / weight;
+                Outlook {
+                    price,
+                    least: (FEWEST_BITS * price).sqrt(),
+                    // The last stripe may overhang. Those cells are never searched.
+                    last_response: if inside { f32::INFINITY } else { 0.0 },
+                }
+            }));
+        }
         Self {
             level,
             columns,
-            rows,
             gains: std::array::from_fn(|gain| multipliers.get(gain).map_or(f32::INFINITY, length)),
-            scale: header.scale as f32 / (64 << level) as f32,
+            scale,
             cells: vec![Cell::default(); steps],
-            last_responses: vec![f32::INFINITY; steps],
+            outlooks,
         }
     }
 
@@ -136,11 +167,12 @@ impl Layer {
         })
     }
 
+    pub fn winner_count(&self) -> usize {
+        self.cells.iter().map(|cell| usize::from(cell.len)).sum()
+    }
+
     pub fn write(&self, writer: &mut Writer) {
-        write_count(
-            writer,
-            self.cells.iter().map(|cell| usize::from(cell.len)).sum(),
-        );
+        write_count(writer, self.winner_count());
         let (mut context, mut last) = (Context::START, 0);
         for (step, cell) in (1..).zip(&self.cells) {
             for &winner in cell.winners() {
@@ -150,33 +182,31 @@ impl Layer {
         }
     }
 
-    /// Improves the winners, and keeps `error` up to date. A bit costs the squared scale,
-    /// over the cell's entry in `weights`.
+    /// Improves the winners, and keeps `error` up to date.
     #[inline(always)]
     pub fn improve<S: Simd>(
         &mut self,
         simd: S,
         tables: &EncoderTables,
         pass: Pass,
-        weights: Option<&Plane>,
         error: &mut Plane,
     ) {
         let (mut context, mut last, mut following) = (Context::START, 0, 0);
-        let price = self.scale * self.scale;
-        for stripe in 0..self.rows.div_ceil(4) {
-            for step in 0..4 * self.columns {
-                let (column, row) = cell_in_stripe(step);
-                let (row, step) = (4 * stripe + row, 4 * self.columns * stripe + step);
-                if row >= self.rows {
-                    continue;
-                }
-                let price = weights.map_or(price, |weights| price / weights.row(row)[column]);
-                let needed = (FEWEST_BITS * price)
-                    .sqrt()
-                    .max(pass.threshold * self.scale);
+        let (threshold, stripe_len) = (pass.threshold * self.scale, 4 * self.columns);
+        for stripe in 0..self.cells.len() / stripe_len {
+            for place in 0..stripe_len {
+                let step = stripe * stripe_len + place;
+                let Outlook {
+                    price,
+                    least,
+                    last_response,
+                } = self.outlooks[step];
+                let needed = least.max(threshold);
                 let revisit = pass.revisit && self.cells[step].len > 0;
-                let hopeful = self.last_responses[step] >= pass.patience * needed;
+                let hopeful = last_response >= pass.patience * needed;
                 if revisit || hopeful {
+                    let (column, row) = cell_in_stripe(place);
+                    let row = 4 * stripe + row;
                     following = following.max(step + 1);
                     while self.cells.get(following).is_some_and(|cell| cell.len == 0) {
                         following += 1;
@@ -203,13 +233,13 @@ impl Layer {
                     let response = if hopeful || visit.changed {
                         visit.grow(needed)
                     } else {
-                        self.last_responses[step]
+                        last_response
                     };
                     if visit.changed {
                         error.set_window(column, row, &visit.window);
                         self.cells[step] = visit.cell;
                     }
-                    self.last_responses[step] = response;
+                    self.outlooks[step].last_response = response;
                 }
                 for &winner in self.cells[step].winners() {
                     context.symbols(step + 1 - last, winner);

@@ -1,11 +1,15 @@
 //! The Kohonen layer: for each class, the unit whose weights have the largest |dot product| with
 //! an 8×8 window. The search runs on bytes, with one class in each lane.
+//!
+//! A lane takes four bytes at a time. Without an instruction for that, it is faster as two sums of
+//! 16 bits, one for each *half* of the window: the first two of every four values, and the rest.
+//! Those sums may wrap on the way, and end exact if |half of window| · |half of unit| fits.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, i32x16};
 
 use super::tables::{CLASSES, MEMBER_BITS, UNITS, WEIGHT_SCALE, Weights};
-use crate::simd::dot_bytes;
+use crate::simd::{dot_byte_pairs, dot_bytes, dot_bytes_is_native};
 
 pub type Window = [f32; 64];
 
@@ -13,11 +17,12 @@ pub type Window = [f32; 64];
 const PEAK: f32 = 63.0;
 /// How many sums are kept going at once.
 const CHAINS: usize = 8;
+const GROUPS: usize = UNITS / CLASSES / CHAINS;
 
-/// Four neighboring weights, plus 128, of one unit from each class.
+/// Four neighboring weights, plus 128, of `CHAINS` members of each class.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-struct Quads([u8; 4 * CLASSES]);
+struct Quads([u8; 4 * CLASSES * CHAINS]);
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]
@@ -25,8 +30,10 @@ pub struct Block(pub Window);
 
 /// The units of one level.
 pub struct Book {
-    /// Indexed by [member / CHAINS][quad][member % CHAINS].
-    quads: Vec<[[Quads; CHAINS]; 16]>,
+    /// Indexed by [member / CHAINS][quad].
+    quads: Box<[[Quads; 16]; GROUPS]>,
+    /// The largest squared length of half a window whose dot products are sure to fit 16 bits.
+    short_limit: f32,
     pub blocks: Vec<Block>,
     /// Each block's squared length, which rounding has moved a little from 1.
     pub energies: Vec<f32>,
@@ -47,12 +54,11 @@ impl Responses {
 
 impl Book {
     pub fn new(units: &[Weights]) -> Self {
-        let mut quads = vec![[[Quads([0; _]); CHAINS]; 16]; UNITS / CLASSES / CHAINS];
+        let mut quads = Box::new([[Quads([0; _]); 16]; GROUPS]);
         for (unit, weights) in units.iter().enumerate() {
-            let (member, class) = (unit / CLASSES, unit % CLASSES);
+            let (group, place) = (unit / (CLASSES * CHAINS), unit % (CLASSES * CHAINS));
             for (i, &weight) in weights.0.iter().enumerate() {
-                quads[member / CHAINS][i / 4][member % CHAINS].0[4 * class + i % 4] =
-                    weight.cast_unsigned() ^ 128;
+                quads[group][i / 4].0[4 * place + i % 4] = weight.cast_unsigned() ^ 128;
             }
         }
         let block = |unit: &Weights| Block(unit.0.map(|w| f32::from(w) / WEIGHT_SCALE));
@@ -61,8 +67,18 @@ impl Book {
             .iter()
             .map(|block| block.0.iter().map(|w| w * w).sum())
             .collect();
+        let squared_half = |unit: &Weights, half: usize| {
+            let pairs = unit.0.chunks(2).skip(half).step_by(2);
+            pairs.flatten().map(|&w| f32::from(w).powi(2)).sum::<f32>()
+        };
+        let halves = units
+            .iter()
+            .flat_map(|unit| [0, 1].map(|half| squared_half(unit, half)));
+        // Rounding to bytes adds less than 3 to the length of a half.
+        let short_limit = (f32::from(i16::MAX) / halves.fold(1.0, f32::max).sqrt() - 3.0).powi(2);
         Self {
             quads,
+            short_limit,
             blocks,
             energies,
         }
@@ -73,42 +89,92 @@ impl Book {
         let [a, b, c, d] = quarters(simd, window);
         let peak = a.abs().max(b.abs()).max(c.abs().max(d.abs())).reduce_max();
         let scale = PEAK / peak.max(1e-6);
-        let [a, b, c, d] = [
-            rounded(a * scale),
-            rounded(b * scale),
-            rounded(c * scale),
-            rounded(d * scale),
-        ];
-        let offset = S::i32s::splat(simd, 128 * (a + b + c + d).reduce_sum());
-        let bytes = a.relaxed_narrow(b).relaxed_narrow(c.relaxed_narrow(d));
-        let words = bytes.bitcast::<i32x16<S>>().to_array();
-
-        let (lanes, mut keys) = (S::i32s::LEN, [0; CLASSES]);
-        for first in (0..CLASSES).step_by(lanes) {
-            let mut best = S::i32s::splat(simd, 0);
-            for (group, quads) in self.quads.iter().enumerate() {
-                let mut sums = [S::i32s::splat(simd, 0); CHAINS];
-                for (quads, &word) in quads.iter().zip(&words) {
-                    let inputs = S::i32s::splat(simd, word).bitcast();
-                    for chain in 0..CHAINS {
-                        let weights =
-                            S::u8s::from_slice(simd, &quads[chain].0[4 * first..][..4 * lanes]);
-                        sums[chain] = dot_bytes(simd, sums[chain], weights, inputs);
-                    }
-                }
-                for (chain, sum) in sums.into_iter().enumerate() {
-                    let member = (group * CHAINS + chain) as i32;
-                    best = best.max(((sum - offset).abs() << MEMBER_BITS) | member);
-                }
-            }
-            best.store_slice(&mut keys[first..first + lanes]);
-        }
+        let [a, b, c, d] = [a * scale, b * scale, c * scale, d * scale];
+        let short = !dot_bytes_is_native(simd.level()) && {
+            let squares = (a * a + b * b) + (c * c + d * d);
+            let first = (squares * f32x16::from_fn(simd, |i| f32::from(i % 4 < 2))).reduce_sum();
+            first.max(squares.reduce_sum() - first) <= self.short_limit
+        };
+        let (low, high) = (
+            rounded(a).relaxed_narrow(rounded(b)),
+            rounded(c).relaxed_narrow(rounded(d)),
+        );
+        let words = low.relaxed_narrow(high).bitcast::<i32x16<S>>().to_array();
+        let keys = match short {
+            true => self.best_keys::<S, true>(simd, &words),
+            false => self.best_keys::<S, false>(simd, &words),
+        };
         let keys = i32x16::load_array(simd, keys);
         let sizes: f32x16<S> = (keys >> MEMBER_BITS).to_float();
         Responses {
             sizes: (sizes * (1.0 / (scale * WEIGHT_SCALE))).to_array(),
             members: (keys & ((1 << MEMBER_BITS) - 1)).to_array(),
         }
+    }
+
+    /// For each class, the largest |dot product| · 2^`MEMBER_BITS` + member.
+    #[inline(always)]
+    fn best_keys<S: Simd, const SHORT: bool>(&self, simd: S, words: &[i32; 16]) -> [i32; CLASSES] {
+        let (zero, lanes) = (S::i32s::splat(simd, 0), S::i32s::LEN);
+        // Weights are stored plus 128. This is what that adds to every sum.
+        let mut excess = zero;
+        for words in words.chunks_exact(lanes) {
+            let inputs = S::i32s::from_slice(simd, words).bitcast();
+            excess = add_products::<S, SHORT>(simd, excess, S::u8s::splat(simd, 128), inputs);
+        }
+        let excess = match SHORT {
+            // Each half of the lanes is summed apart.
+            true => excess.reduce_sum() & 0xffff | (excess >> 16).reduce_sum() << 16,
+            false => excess.reduce_sum(),
+        };
+        let excess = S::i32s::splat(simd, excess);
+
+        // A member takes `parts` vectors. Chains follow each other in memory, so that every cache
+        // line is fetched once.
+        let (parts, mut best) = (CLASSES / lanes, [zero; CHAINS]);
+        for run in 0..GROUPS * parts {
+            let (mut sums, start) = ([zero; CHAINS], run % parts * CHAINS * 4 * lanes);
+            for (quads, &word) in self.quads[run / parts].iter().zip(words) {
+                let inputs = S::i32s::splat(simd, word).bitcast();
+                let vectors = quads.0[start..][..CHAINS * 4 * lanes].chunks_exact(4 * lanes);
+                for (sum, weights) in sums.iter_mut().zip(vectors) {
+                    let weights = S::u8s::from_slice(simd, weights);
+                    *sum = add_products::<S, SHORT>(simd, *sum, weights, inputs);
+                }
+            }
+            // Within the run first, where the members are constants.
+            let mut best_of_run = [zero; CHAINS];
+            for (chain, sum) in sums.into_iter().enumerate() {
+                let shifted = match SHORT {
+                    true => (sum.bitcast::<S::i16s>() - excess.bitcast::<S::i16s>())
+                        .pairwise_dot_product(S::i16s::splat(simd, 1 << MEMBER_BITS)),
+                    false => (sum - excess) << MEMBER_BITS,
+                };
+                let best = &mut best_of_run[chain % parts];
+                *best = best.max(shifted.abs() | (chain / parts) as i32);
+            }
+            for part in 0..parts {
+                best[part] = best[part].max(best_of_run[part] | (run * CHAINS / parts) as i32);
+            }
+        }
+        let mut keys = [0; CLASSES];
+        for (best, keys) in best.iter().zip(keys.chunks_exact_mut(lanes)) {
+            best.store_slice(keys);
+        }
+        keys
+    }
+}
+
+#[inline(always)]
+fn add_products<S: Simd, const SHORT: bool>(
+    simd: S,
+    sum: S::i32s,
+    weights: S::u8s,
+    inputs: S::i8s,
+) -> S::i32s {
+    match SHORT {
+        true => (sum.bitcast::<S::i16s>() + dot_byte_pairs(simd, weights, inputs)).bitcast(),
+        false => dot_bytes(simd, sum, weights, inputs),
     }
 }
 
@@ -153,9 +219,12 @@ mod tests {
     #[test]
     fn each_class_answers_with_its_best_unit() {
         let (book, mut rng) = (&EncoderTables::built_in().books[0], Rng::new(1));
-        for (_, level) in available_levels().into_iter().cycle().take(60) {
+        for (_, level) in available_levels().into_iter().cycle().take(300) {
+            // A unit at any strength, so that sums end on both sides of the limit of 16 bits.
+            let (like, strength) = (&book.blocks[rng.below(UNITS)].0, rng.below(700) as f32);
+            let mut window = like.map(|w| (strength * w + 9.0 * rng.normal() as f32).round());
             // Whole numbers that reach the peak are searched without rounding.
-            let mut window = [(); 64].map(|()| rng.below(127) as f32 - PEAK);
+            window = window.map(|value| value.clamp(-PEAK, PEAK));
             window[rng.below(64)] = PEAK;
             let size = |unit: usize| {
                 let products = book.blocks[unit].0.iter().zip(&window).map(|(a, b)| a * b);

@@ -8,7 +8,8 @@ use std::f32::consts::{PI, TAU};
 
 use fearless_simd::dispatch;
 
-use super::encode::{Fit, fit_tile};
+use super::encode::fit_tile;
+use super::fit::Fit;
 use super::search::{Window, add_scaled};
 use super::settings::{Settings, Tune};
 use super::syntax::{TABLES, alphabet};
@@ -200,7 +201,7 @@ impl Network {
     }
 }
 
-/// The bytes of `tables.bin`, learnt from photos of at least 256×256 pixels.
+/// The bytes of `tables.bin`, learned from photos of at least 256×256 pixels.
 pub fn train_tables(
     runner: &Runner,
     photos: &[Photo],
@@ -239,6 +240,7 @@ pub fn train_tables(
                 &tables,
                 (&crop, (CROP, CROP)),
                 &settings,
+                usize::MAX,
                 |_, fit| {
                     lesson.observe(runner, &tables, fit);
                 },

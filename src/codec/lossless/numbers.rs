@@ -1,0 +1,33 @@
+//! Whole numbers that are mostly small: a symbol, then raw bits.
+
+use fearless_simd::Simd;
+
+use crate::codec::entropy::range::{Coder, SymbolModel};
+use crate::codec::entropy::ranks;
+
+#[derive(Clone, Copy, Default)]
+pub struct Numbers {
+    small: SymbolModel,
+    large: SymbolModel,
+}
+
+impl Numbers {
+    const STARTS: [u32; 16] = [0, 1, 2, 3, 5, 7, 11, 15, 19, 27, 35, 51, 67, 99, 131, 195];
+    const SYMBOLS: [u8; 196] = ranks(Self::STARTS.split_at(1).1);
+    const RAW_BITS: [u8; 16] = [0, 0, 0, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 5, 6, 0];
+
+    #[inline(always)]
+    pub fn code<S: Simd>(&mut self, simd: S, coder: &mut impl Coder, number: u32) -> u32 {
+        let symbol = Self::SYMBOLS[number.min(195) as usize].into();
+        let (start, bits) = match coder.symbol(simd, &mut self.small, symbol) {
+            symbol @ ..15 => (Self::STARTS[symbol], Self::RAW_BITS[symbol].into()),
+            _ => {
+                let size = (number.max(195) - 131).ilog2() - 6;
+                let bits = coder.symbol(simd, &mut self.large, size as usize) as u32 + 6;
+                (131 + (1 << bits), bits)
+            }
+        };
+        // A decoder could skip reading no bits, but a wrong guess at the branch costs more.
+        start + coder.bits(bits, number.wrapping_sub(start))
+    }
+}
