@@ -5,6 +5,7 @@ import io
 import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 from click.testing import CliRunner
 from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
@@ -96,9 +97,41 @@ def test_16_bits_survive(channels, tmp_path):
     (tmp_path / "in.png").write_bytes(imagecodecs.png_encode(pixels))
     np.testing.assert_array_equal(imagecodecs.imread(there_and_back("in.png")), pixels)
     np.testing.assert_array_equal(imagecodecs.imread(there_and_back("in.png", "out.tif")), pixels)
-    source = "in.png" if pixels.shape[2:] == (2,) else "out.tif"  # Pillow cannot open that TIFF
-    np.testing.assert_array_equal(np.load(there_and_back(source, "out.npy")), pixels, strict=True)
+    np.testing.assert_array_equal(
+        np.load(there_and_back("out.tif", "out.npy")), pixels, strict=True
+    )
     assert "16 bits" in refusal("decompress x.koh -o out.jpg")
+
+
+@pytest.mark.parametrize("samples", [DEEP, (DEEP >> 8).astype(np.uint8)], ids=["16", "8"])
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+@pytest.mark.parametrize("storage", [{}, {"byteorder": ">", "compression": "zlib"}])
+def test_a_tiff_on_its_side_is_read_upright_with_its_metadata(samples, channels, storage):
+    pixels = samples[..., :channels].squeeze()
+    tifffile.imwrite(
+        "in.tif",
+        pixels,
+        photometric="rgb" if channels > 2 else "minisblack",
+        extrasamples=["unassalpha"] * (1 - channels % 2),
+        resolution=(300, 300),
+        iccprofile=PROFILE,
+        extratags=[(0x0112, "H", 1, 6)],
+        **storage,
+    )
+    picture = read_picture("in.tif")
+    np.testing.assert_array_equal(picture.pixels, np.rot90(pixels, -1), strict=True)
+    assert picture.metadata == {"icc_profile": PROFILE, "dpi": b"300.0 300.0"}
+
+
+def test_a_16_bit_tiff_means_what_its_tags_say():
+    tifffile.imwrite("white.tif", DEEP[..., 0], photometric="miniswhite")
+    np.testing.assert_array_equal(read_picture("white.tif").pixels, ~DEEP[..., 0])
+    planes = np.moveaxis(DEEP[..., :2], 2, 0)
+    tifffile.imwrite("planes.tif", planes, planarconfig="separate", extrasamples=["unassalpha"])
+    np.testing.assert_array_equal(read_picture("planes.tif").pixels, DEEP[..., :2])
+    dimmed = np.array([[[0, 100, 13107, 13107], [0, 0, 0, 0]]], np.uint16)
+    tifffile.imwrite("dimmed.tif", dimmed, photometric="rgb", extrasamples=["assocalpha"])
+    assert read_picture("dimmed.tif").pixels.tolist() == [[[0, 500, 65535, 13107], [0, 0, 0, 0]]]
 
 
 def test_16_bit_color_survives_pillow_unless_it_was_edited(tmp_path):
@@ -136,13 +169,28 @@ def test_cmyk_is_converted(small):
     assert psnr(np.asarray(small), np.asarray(Image.open(there_and_back("in.jpg")))) > 38
 
 
+def test_lab_is_converted_and_loses_its_profile(small):
+    small.convert("LAB").save("in.tif")
+    picture = read_picture("in.tif")
+    assert psnr(np.asarray(small), picture.pixels) > 38
+    assert "icc_profile" not in picture.metadata
+
+
 def test_what_the_format_cannot_hold_is_refused_by_name(small, tmp_path):
     small.convert("F").save("float.tif")
     imagecodecs.imwrite("floats.tif", np.ones((5, 5, 3), np.float32), photometric="rgb")
     small.save("moving.gif", save_all=True, append_images=[small.rotate(90)])
     (tmp_path / "deep.ppm").write_bytes(b"P6 1 1 65535 abcdef")
     (tmp_path / "text.png").write_text("not a picture")
+    tifffile.imwrite("signed.tif", np.full((5, 5), -3, np.int8))
+    tifffile.imwrite("infrared.tif", DEEP.astype(np.uint8), photometric="rgb", extrasamples=[0])
+    tifffile.imwrite("ink.tif", DEEP, photometric="separated")
+    imagecodecs.imwrite("deep.jp2", DEEP[..., :2].copy())
     causes = {
+        "signed.tif": "signed",
+        "infrared.tif": "4 channels",
+        "ink.tif": "SEPARATED",
+        "deep.jp2": "over 8 bits",
         "float.tif": "floating point",
         "floats.tif": "floating point",
         "moving.gif": "animation",
@@ -173,6 +221,12 @@ def test_damaged_files_give_a_picture_or_name_the_file(small, kind, tmp_path):
             )
 
 
+@pytest.mark.parametrize("target", ["out.webp", "out.jpg"])
+def test_a_format_that_is_too_small_is_refused(target, tmp_path):
+    (tmp_path / "x.koh").write_bytes(codec.encode(np.zeros((1, 70_000), np.uint8)))
+    assert "pixels a side" in refusal(f"decompress x.koh -o {target}")
+
+
 def test_no_command_overwrites_its_input(small):
     small.save("in.png")
     small.save("koh.png", "KOH")
@@ -185,6 +239,8 @@ def test_both_commands_have_a_pixel_limit(small):
     small.save("in.png")
     small.save("in.koh")
     assert "--max-pixels" in refusal("compress in.png -o x.koh --max-pixels 2399")
+    tifffile.imwrite("in.tif", DEEP[..., :2], extrasamples=["unassalpha"])
+    assert "--max-pixels" in refusal("compress in.tif -o x.koh --max-pixels 100")
     assert "limit of 2399" in refusal("decompress in.koh -o x.png --max-pixels 2399")
     assert limit == Image.MAX_IMAGE_PIXELS
 

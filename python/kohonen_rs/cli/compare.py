@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kohonen_rs.cli.compress import INPUT, OUTPUT, encoder_options, read_input
+from kohonen_rs.cli.image_options import INPUT, OUTPUT, encoder_options, read_input
 
 if TYPE_CHECKING:
     from kohonen_rs.io.images import Pixels

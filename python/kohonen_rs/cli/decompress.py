@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from kohonen_rs.cli.compress import INPUT, OUTPUT, jobs_option, max_pixels_option
+from kohonen_rs.cli.image_options import INPUT, OUTPUT, jobs_option, max_pixels_option
 
 
 @click.command()

@@ -7,10 +7,9 @@ import numpy as np
 
 from kohonen_rs.codec.coding import decode, encode
 from kohonen_rs.codec.measure import Bytes, from_jpeg, psnr, ssim, to_jpeg
-from kohonen_rs.io.images import Pixels, to_8_bits
+from kohonen_rs.io.images import JPEG_LONGEST_SIDE, Pixels, to_8_bits
 
 _QUALITIES = 5, 15, 35, 60, 75, 87, 95
-_JPEG_LONGEST_SIDE = 65_500
 
 
 class Point(NamedTuple):
@@ -47,10 +46,9 @@ class Comparison(NamedTuple):
 
 def compare(pixels: Pixels, **options: Any) -> Comparison:
     """Encode with these options, and as the smallest JPEG that is no smaller."""
-    data = encode(pixels, **options)
-    original = _as_seen(pixels)
-    if max(original.shape) > _JPEG_LONGEST_SIDE:
-        raise ValueError(f"JPEG cannot hold an image over {_JPEG_LONGEST_SIDE} pixels a side")
+    if max(pixels.shape, default=0) > JPEG_LONGEST_SIDE:
+        raise ValueError(f"JPEG cannot hold an image over {JPEG_LONGEST_SIDE} pixels a side")
+    data, original = encode(pixels, **options), _as_seen(pixels)
 
     def jpeg(quality: int) -> tuple[Bytes, Point]:
         file = to_jpeg(original, quality)

@@ -2,6 +2,7 @@
 
 import io
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,34 +10,31 @@ from PIL import Image
 
 Bytes = NDArray[np.uint8]
 
+_WINDOW = 7
+_BAND_ROWS = 64
+
 
 def psnr(original: Bytes, decoded: Bytes) -> float:
     """The peak signal-to-noise ratio of two 8-bit images, in decibels."""
-    error = float(np.mean(np.square(original.astype(np.float32) - decoded), dtype=np.float64))
+    bands = _bands(original, decoded, overlap=0)
+    error = (
+        sum(int(np.square(a.astype(np.int32) - b).sum(dtype=np.int64)) for a, b in bands)
+        / original.size
+    )
     return 10 * math.log10(255**2 / error) if error else math.inf
 
 
 def ssim(original: Bytes, decoded: Bytes) -> float:
     """The mean structural similarity of the luma, over 7×7 windows. NaN for a smaller image."""
-    from scipy.ndimage import uniform_filter
-
-    if min(original.shape[:2]) < 7:
+    height, width = (side - _WINDOW + 1 for side in original.shape[:2])
+    if min(height, width) < 1:
         return math.nan
-
-    def mean(values: NDArray[np.float64]) -> NDArray[np.float64]:
-        return np.asarray(uniform_filter(values, 7)[3:-3, 3:-3])
-
-    a, b = (x @ [0.299, 0.587, 0.114] if x.ndim == 3 else x / 1.0 for x in (original, decoded))
-    mean_a, mean_b = mean(a), mean(b)
-    product, squares = mean_a * mean_b, mean_a**2 + mean_b**2
-    covariance, variances = mean(a * b) - product, mean(a * a + b * b) - squares
-    c1, c2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2 * 48 / 49
-    brightness = (2 * product + c1) / (squares + c1)
-    return float(np.mean(brightness * (2 * covariance + c2) / (variances + c2)))
+    bands = _bands(original, decoded, overlap=_WINDOW - 1)
+    return float(sum(_similarities(a, b).sum() for a, b in bands) / (height * width))
 
 
 def to_jpeg(pixels: Bytes, quality: int) -> bytes:
-    """A baseline JPEG file with optimised Huffman codes."""
+    """A baseline JPEG file with optimized Huffman codes."""
     Image.fromarray(pixels).save(buffer := io.BytesIO(), "JPEG", quality=quality, optimize=True)
     return buffer.getvalue()
 
@@ -44,3 +42,25 @@ def to_jpeg(pixels: Bytes, quality: int) -> bytes:
 def from_jpeg(data: bytes) -> Bytes:
     """The pixels of a JPEG file."""
     return np.asarray(Image.open(io.BytesIO(data)))
+
+
+def _bands(a: Bytes, b: Bytes, overlap: int) -> Iterator[tuple[Bytes, Bytes]]:
+    """The two images a few rows at a time, which keeps the work in the cache."""
+    for top in range(0, len(a) - overlap, _BAND_ROWS):
+        rows = slice(top, top + _BAND_ROWS + overlap)
+        yield a[rows], b[rows]
+
+
+def _similarities(original: Bytes, decoded: Bytes) -> NDArray[np.float64]:
+    from scipy.ndimage import uniform_filter
+
+    def mean(values: NDArray[np.float64]) -> NDArray[np.float64]:
+        reach = _WINDOW // 2
+        return np.asarray(uniform_filter(values, _WINDOW)[reach:-reach, reach:-reach])
+
+    a, b = (x @ [0.299, 0.587, 0.114] if x.ndim == 3 else x / 1.0 for x in (original, decoded))
+    mean_a, mean_b = mean(a), mean(b)
+    product, squares = mean_a * mean_b, mean_a**2 + mean_b**2
+    covariance, variances = mean(a * b) - product, mean(a * a + b * b) - squares
+    c1, c2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2 * (1 - 1 / _WINDOW**2)
+    return (2 * product + c1) / (squares + c1) * (2 * covariance + c2) / (variances + c2)

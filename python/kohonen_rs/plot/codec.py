@@ -59,7 +59,7 @@ def _draw_curves(axes: Axes, result: Comparison, measure: str) -> None:
 
 
 def _busiest_crop(pixels: Bytes) -> tuple[slice, slice]:
-    """The square with the most detail, favouring the middle of the picture."""
+    """The square with the most detail, favoring the middle of the picture."""
     gray = np.atleast_3d(pixels)[..., pixels.ndim - 2]
     side = min(_CROP, *gray.shape)
 
