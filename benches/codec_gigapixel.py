@@ -6,40 +6,24 @@ The folder needs room for two copies of the image.
 """
 
 import argparse
-import re
 import tempfile
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from skimage.data import camera
+from timing import peak_megabytes
 
 from kohonen_rs import codec
 
 
-def anonymous_bytes() -> int:
-    found = re.search(r"RssAnon:\s+(\d+) kB", Path("/proc/self/status").read_text())
-    return 1024 * int(found[1])
-
-
-@contextmanager
-def watched(name: str) -> Iterator[list[int]]:
-    """Time the block, and yield a list that collects the process's anonymous memory."""
-    readings, done, start = [anonymous_bytes()], threading.Event(), time.perf_counter()
-
-    def watch() -> None:
-        while not done.wait(0.002):
-            readings.append(anonymous_bytes())
-
-    threading.Thread(target=watch, daemon=True).start()
-    yield readings
-    done.set()
-    readings.append(anonymous_bytes())
-    seconds = time.perf_counter() - start
-    print(f"{name}: {seconds:.1f} s, at most {max(readings) / 1e6:.0f} MB of anonymous memory")
+def watched(name: str, run: Callable[[], object]) -> float:
+    """Report the time of `run`, and return the most anonymous memory meanwhile, in MB."""
+    start = time.perf_counter()
+    peak = peak_megabytes(run)
+    print(f"{name}: {time.perf_counter() - start:.1f} s, at most {peak:.0f} MB of anonymous memory")
+    return peak
 
 
 def main() -> None:
@@ -53,15 +37,15 @@ def main() -> None:
         image, out = (np.memmap(Path(folder, n), np.uint8, "w+", shape=(side, side)) for n in "ab")
         for top in range(0, side, len(band)):
             image[top : top + len(band)] = band[: side - top]
-        with watched("encode") as encoding:
-            data = codec.encode(image)
-        with watched("decode") as decoding:
-            codec.decode(data, out=out, max_pixels=image.size)
+        files: list[bytes] = []
+        encoding = watched("encode", lambda: files.append(codec.encode(image)))
+        data = files[0]
+        decoding = watched("decode", lambda: codec.decode(data, out=out, max_pixels=image.size))
         error = np.mean((image[::97] - out[::97].astype(np.float32)) ** 2)
-    beyond = max(encoding + decoding) - len(data)
+    beyond = max(encoding, decoding) - len(data) / 1e6
     print(f"{side**2:,} pixels in {len(data) / 1e6:.0f} MB, {10 * np.log10(255**2 / error):.1f} dB")
-    print(f"{beyond / 1e6:.0f} MB beyond the compressed bytes")
-    raise SystemExit(beyond >= 1e9)
+    print(f"{beyond:.0f} MB beyond the compressed bytes")
+    raise SystemExit(beyond >= 1000)
 
 
 if __name__ == "__main__":

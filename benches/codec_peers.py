@@ -7,7 +7,6 @@
 
 import argparse
 import io
-import timeit
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -15,6 +14,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 from scipy.interpolate import PchipInterpolator
+from timing import seconds
 
 from kohonen_rs import codec
 from kohonen_rs.codec.measure import from_jpeg, psnr, ssim, to_jpeg
@@ -80,9 +80,8 @@ def report_speed(name: str, function: Callable, inputs: list, images: Images) ->
         for one in inputs:
             function(one)
 
-    repeats = max(2, round(0.5 / timeit.timeit(run, number=1)))
     pixels = sum(image.shape[0] * image.shape[1] for image in images)
-    print(f"{name}: {pixels / 1e6 / min(timeit.repeat(run, number=1, repeat=repeats)):.1f} Mpx/s")
+    print(f"{name}: {pixels / 1e6 / seconds(run, 0.5):.1f} Mpx/s")
 
 
 def speed(images: Images) -> None:
