@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, prelude::*};
 
 use crate::error::{Error, Result};
-use crate::memory::resize;
+use crate::memory::{reserved, resize};
 use crate::parallel::Runner;
-use crate::simd::prefetch;
+use crate::simd::{active_level, prefetch};
 
 /// A slice at either precision. Kernels branch on it instead of being compiled twice.
 #[derive(Debug, Clone, Copy)]
@@ -145,9 +145,12 @@ impl<'a> Matrix<'a> {
     /// A row-major copy in double precision.
     pub fn to_f64(&self) -> Result<Vec<f64>> {
         let mut buffer = RowBuffer::default();
-        let mut copy = crate::memory::filled(0.0, self.rows * self.cols)?;
-        self.slice(0..self.rows, &mut buffer)?
-            .copy_from(0, &mut copy);
+        let rows = self.slice(0..self.rows, &mut buffer)?;
+        let mut copy = reserved(self.rows * self.cols)?;
+        dispatch!(active_level().1, _simd => match rows.0.values {
+            Values::F32(values) => copy.extend(values.iter().map(|&value| f64::from(value))),
+            Values::F64(values) => copy.extend_from_slice(values),
+        });
         Ok(copy)
     }
 }
@@ -302,6 +305,15 @@ pub fn load_pair<S: Simd>(simd: S, values: &[f64]) -> [S::f64s; 2] {
         S::f64s::from_slice(simd, low),
         S::f64s::from_slice(simd, high),
     ]
+}
+
+/// Whether no value is NaN or infinite.
+pub fn all_finite(values: &[f64]) -> bool {
+    // Without a branch, and on whole numbers, the loop vectorizes.
+    dispatch!(active_level().1, _simd => {
+        let greatest = values.iter().fold(0, |greatest, value| value.abs().to_bits().max(greatest));
+        f64::from_bits(greatest).is_finite()
+    })
 }
 
 /// Fails if the row holds an infinity.

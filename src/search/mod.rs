@@ -3,9 +3,10 @@
 //! [`Space`] defines the answer. Rows and units are moved to a well-scaled `f32` frame, where one
 //! of three strategies (`scan`, `prune`, `screen`) settles nearly every row with a proof from its
 //! error bounds. The rest are decided by the definition, among the units still in doubt. So every
-//! strategy, SIMD level and thread count gives the same answer.
+//! strategy, SIMD level and thread count gives the same answer. A few rows take the `direct` way.
 
 mod block;
+mod direct;
 mod fold;
 mod frame;
 mod index;
@@ -34,13 +35,13 @@ pub use self::settle::NO_UNIT;
 use self::settle::{Found, Judge};
 pub use self::space::{Distance, Metric, Space};
 use crate::error::{Error, Result};
-use crate::matrix::{Matrix, RowBuffer, Rows};
+use crate::matrix::{Matrix, RowBuffer, Rows, all_finite};
 use crate::memory::{filled, resize};
 use crate::parallel::Runner;
 
 /// The most units in a codebook.
 pub const MAX_UNITS: usize = 1 << 24;
-/// For a larger k, sorting exact distances beats ranking in lanes.
+/// For a larger k, sorting each row's scores beats ranking in lanes.
 const MAX_RANKED: usize = 128;
 
 /// A codebook, ready to be searched.
@@ -54,7 +55,7 @@ pub struct Searcher {
 /// One search of a table, to be run block by block on any threads.
 pub struct Search<'a> {
     searcher: &'a Searcher,
-    /// None if every row is compared exactly with every unit.
+    /// None for a [direct] search.
     index: Option<&'a Index>,
     plan: Plan,
     k: usize,
@@ -117,10 +118,7 @@ impl Searcher {
                 "the codebook must have 1 to {MAX_UNITS} units; it has {units}"
             )));
         }
-        if !codebook
-            .iter()
-            .fold(true, |finite, value| finite & value.is_finite())
-        {
+        if !all_finite(&codebook) {
             return Err(Error::invalid("the codebook contains NaN or infinity"));
         }
         Ok(Self {
@@ -175,8 +173,14 @@ impl Searcher {
                 "k must be from 1 to the number of units, {units}; got {k}"
             )));
         }
-        let by_definition = k > MAX_RANKED || (data.rows() == 1 && self.strategy == Strategy::Auto);
-        let search = self.plan(data.rows(), k, by_definition, runner)?;
+        // The direct search has no fast scores for cosine.
+        let few = if self.space.metric() == Metric::Cosine {
+            1
+        } else {
+            direct::FEW_ROWS
+        };
+        let directly = k > MAX_RANKED || (data.rows() <= few && self.strategy == Strategy::Auto);
+        let search = self.plan(data.rows(), k, directly, runner)?;
         let size = search.block_rows * k;
         let mut distances = distances.map(|distances| distances.chunks_mut(size));
         let jobs = (data.blocks(search.block_rows).zip(units.chunks_mut(size)))
@@ -214,7 +218,7 @@ impl Searcher {
         &'a self,
         rows: usize,
         k: usize,
-        by_definition: bool,
+        directly: bool,
         runner: &'a Runner,
     ) -> Result<Search<'a>> {
         let shape = [self.units(), self.space.features()];
@@ -225,7 +229,7 @@ impl Searcher {
             shape,
             runner.level(),
         );
-        let index = if by_definition {
+        let index = if directly {
             None
         } else {
             Some(shared(&self.index, || {
@@ -270,9 +274,8 @@ impl Search<'_> {
             }
             .search()?,
             None => {
-                for row in 0..rows.count() as u32 {
-                    judge.decide(row, 0..judge.units() as u32, found, runner)?;
-                }
+                let units = Rows::new(&codebook[..], rows.cols());
+                direct::search(&mut judge, space, [rows, units], found, runner)?;
             }
         }
         let unit_length = self.index.map_or(f64::NAN, |index| index.frame.unit);

@@ -17,7 +17,7 @@ use crate::matrix::{Rows, refuse_infinity};
 use crate::memory::resize;
 
 /// Sums of squares outside this range may have overflowed or lost digits.
-const SAFE_SQUARES: std::ops::Range<f64> = 1e-280..1e280;
+pub(super) const SAFE_SQUARES: std::ops::Range<f64> = 1e-280..1e280;
 
 /// A way to measure distance.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -83,7 +83,8 @@ fn points(rng: &mut Rng, count: usize, features: usize, kind: usize) -> Vec<f64>
 fn check_random_case(seed: u64) {
     let rng = &mut Rng::new(seed);
     let features = pick(rng, &[1, 2, 3, 8, 15, 16, 17, 33, 70]);
-    let rows = 1 + rng.below(70);
+    let most_rows = pick(rng, &[direct::FEW_ROWS, 70, 70]);
+    let rows = 1 + rng.below(most_rows);
     let units = pick(rng, &[1, 2, 7, 9, 64, 65, 200, 600]);
     let (kind, single) = (rng.below(7), rng.below(2) == 0);
     let scales: &[f64] = if single {

@@ -20,7 +20,7 @@ use super::lattice::Lattice;
 use super::moments::Moments;
 use super::neighborhood::Neighborhood;
 use crate::error::{Error, Result};
-use crate::matrix::{Matrix, RowBuffer};
+use crate::matrix::{Matrix, RowBuffer, all_finite};
 use crate::memory::{Aligned, filled};
 use crate::parallel::Runner;
 use crate::search::{Metric, NO_UNIT, Scratch, Searcher, Space};
@@ -187,11 +187,7 @@ impl Epoch {
                 .zip(old)
                 .for_each(|(new, &old)| *new = if new.is_nan() { old } else { *new });
         }
-        if !table
-            .values
-            .iter()
-            .fold(true, |finite, value| finite & value.is_finite())
-        {
+        if !all_finite(&table.values) {
             return Err(Error::invalid(
                 "X or sample_weight is too large to be summed; scale it down",
             ));
