@@ -113,6 +113,13 @@ pub fn prefetch<S: Simd, T>(simd: S, address: *const T) {
     let _ = (simd, address);
 }
 
+/// Runs `kernel` as a function of its own. Inside a large one, a loop's values may be kept in memory
+/// for the sake of calls that are made elsewhere.
+#[inline(never)]
+pub fn apart<S: Simd, R>(simd: S, kernel: impl FnOnce() -> R) -> R {
+    simd.vectorize(kernel)
+}
+
 /// The positions of the set bits, lowest first.
 #[inline(always)]
 pub fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {

@@ -4,6 +4,9 @@ use super::screen;
 use super::space::Metric;
 use crate::simd::{Level, has_dot_bytes};
 
+/// Screening is tried if it promises this share of the scan's time, since it does not always succeed.
+const SURE_GAIN: f64 = 0.8;
+
 /// How to search. All give the same answer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Strategy {
@@ -80,7 +83,10 @@ impl Plan {
                 large_blocks: prune,
             };
         }
-        let screen = screenable && has_dot_bytes(level) && rows >= 64 && costs.screen < costs.scan;
+        let screen = screenable
+            && has_dot_bytes(level)
+            && rows >= 64
+            && costs.screen < SURE_GAIN * costs.scan;
         let rival = if screen { costs.screen } else { costs.scan };
         let pruning_break_even = 0.75 * (rival - costs.route) / costs.scan;
         let rows_to_repay_tiles = if units >= 128 * features.max(16) {
@@ -110,7 +116,7 @@ impl Plan {
             (rows / 8)
                 .max(100_000 / cycles)
                 .min(2_000_000 / cycles)
-                .min(4096)
+                .min(((1 << 16) / features).clamp(4096, 16_384))
         };
         let fitting = (1 << 20) / (features + k);
         // An even number of equal blocks keeps two threads busy to the end.

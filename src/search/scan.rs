@@ -10,6 +10,7 @@ use super::frame::Packet;
 use super::sink::Sink;
 use crate::error::Result;
 use crate::memory::{collected, filled};
+use crate::simd::apart;
 
 /// Units scored together: enough independent sums to hide the latency of a multiply-add.
 pub const GROUP: usize = 8;
@@ -76,20 +77,32 @@ impl Groups {
         sink: &mut impl Sink<S>,
     ) {
         if fold == Fold::Squares && packet.present().is_none() {
-            return self.scan_squares(simd, packet, groups, sink);
-        }
-        for group in groups {
-            let points = &self.values[group * self.features..][..self.features];
-            let scores = with_constant_fold!(fold, fold => match packet.present() {
-                None => fold_group(simd, fold, packet.columns(), None, points),
-                present => fold_group(simd, fold, packet.columns(), present, points),
-            });
-            sink.offer(
+            return apart(
                 simd,
-                mask_padding(simd, scores, self.ids.len() - group * GROUP),
-                group,
+                #[inline(always)]
+                || {
+                    sink.hold(
+                        #[inline(always)]
+                        |sink| self.scan_squares(simd, packet, groups, sink),
+                    )
+                },
             );
         }
+        apart(
+            simd,
+            #[inline(always)]
+            || {
+                for group in groups {
+                    let points = &self.values[group * self.features..][..self.features];
+                    let scores = with_constant_fold!(fold, fold => match packet.present() {
+                        None => fold_group(simd, fold, packet.columns(), None, points),
+                        present => fold_group(simd, fold, packet.columns(), present, points),
+                    });
+                    let real = self.ids.len() - group * GROUP;
+                    sink.offer(simd, mask_padding(simd, scores, real), group);
+                }
+            },
+        )
     }
 
     /// [`Self::scan`] for squared distances, with 0 for a missing value: the common case, in a loop

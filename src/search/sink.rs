@@ -15,12 +15,19 @@ pub trait Sink<S: Simd> {
 
     /// The score that a unit must rival to matter.
     fn bar(&self) -> S::f32s;
+
+    /// Runs a scan. A sink that fits in registers lends it a copy, which can stay there.
+    #[inline(always)]
+    fn hold(&mut self, scan: impl FnOnce(&mut Self)) {
+        scan(self);
+    }
 }
 
 /// The least score and the runner-up, in half the operations of a [`Ranking`].
 ///
 /// Seen as a table with a row for each group, the least score is where the best row meets the best
 /// column, and the runner-up is the second best row or the second best column.
+#[derive(Clone, Copy)]
 pub struct Nearest<S: Simd> {
     rows: [Rank<S>; 2],
     columns: [S::f32s; GROUP],
@@ -105,7 +112,10 @@ impl<S: Simd> Sink<S> for Nearest<S> {
     #[inline(always)]
     fn offer(&mut self, _: S, scores: [S::f32s; GROUP], group: usize) {
         for (column, score) in self.columns.iter_mut().zip(scores) {
-            *column = column.min(score);
+            // No score is negative but −∞, so their bits are in order. Some processors have twice
+            // as many units for the integer minimum, and the scan keeps the others busy.
+            let bits = column.bitcast::<S::i32s>().min(score.bitcast::<S::i32s>());
+            *column = bits.bitcast();
         }
         insert::<S, 1>(
             &mut self.rows,
@@ -116,6 +126,13 @@ impl<S: Simd> Sink<S> for Nearest<S> {
     #[inline(always)]
     fn bar(&self) -> S::f32s {
         self.rows[0].0
+    }
+
+    #[inline(always)]
+    fn hold(&mut self, scan: impl FnOnce(&mut Self)) {
+        let mut held = *self;
+        scan(&mut held);
+        *self = held;
     }
 }
 
