@@ -17,6 +17,7 @@ test-rust: $(BIN)/maturin
 	cargo fmt --check
 	rustfmt --check --edition 2024 fuzz/fuzz_targets/*.rs
 	$(ACTIVE) cargo clippy --locked --all-targets --all-features -- -D warnings
+	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target --no-default-features -- -D warnings
 	cargo test --locked --quiet
 
 test-python: build

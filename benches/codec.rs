@@ -14,11 +14,9 @@ const WIDTH: usize = 768;
 fn photo() -> Vec<u8> {
     let (mut rng, mut pixels) = (Rng::new(0), vec![[128.0; 3]; HEIGHT * WIDTH]);
     for _ in 0..4000 {
-        let (cy, cx, radius) = (
-            rng.below(HEIGHT),
-            rng.below(WIDTH),
-            (3.0 / (rng.uniform() + 1e-3).sqrt()) as usize,
-        );
+        let cy = rng.below(HEIGHT);
+        let cx = rng.below(WIDTH);
+        let radius = (3.0 / (rng.uniform() + 1e-3).sqrt()) as usize;
         let gray = 128.0 + 40.0 * rng.normal();
         let color = [(); 3].map(|()| gray + 8.0 * rng.normal());
         for y in cy.saturating_sub(radius)..HEIGHT.min(cy + radius) {

@@ -21,10 +21,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         return;
     };
     let (top, left) = (bytes.len() % layout.height, bytes.len() / 3 % layout.width);
-    let (height, width) = (
-        (layout.height - top).div_ceil(2),
-        (layout.width - left).div_ceil(2),
-    );
+    let height = (layout.height - top).div_ceil(2);
+    let width = (layout.width - left).div_ceil(2);
     let runner = Runner::new(1).with_level(levels[bytes.len() % levels.len()].1);
     let part = file
         .decode(

@@ -56,14 +56,15 @@ impl Source for Strided<'_> {
 
 impl<'a> Strided<'a> {
     fn new(image: &'a PyReadonlyArray4<u8>, bits: u32) -> PyResult<Self> {
-        match image.shape()[3] == bits.div_ceil(8) as usize {
-            true => Ok(Self {
+        if image.shape()[3] == bits.div_ceil(8) as usize {
+            Ok(Self {
                 bytes: image.as_array(),
                 bits,
-            }),
-            false => Err(PyValueError::new_err(
+            })
+        } else {
+            Err(PyValueError::new_err(
                 "the last axis must hold one sample's bytes",
-            )),
+            ))
         }
     }
 }
@@ -189,10 +190,8 @@ fn palette(
     mut indices: PyReadwriteArray2<u8>,
     n_jobs: Option<isize>,
 ) -> PyResult<Vec<u16>> {
-    let (image, indices) = (
-        Strided::new(&image, bits)?,
-        values_mut(&mut indices, "indices")?,
-    );
+    let image = Strided::new(&image, bits)?;
+    let indices = values_mut(&mut indices, "indices")?;
     run(py, n_jobs, |runner| {
         codec::palette(runner, &image, n_colors, seed, indices)
     })

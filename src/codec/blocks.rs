@@ -40,10 +40,8 @@ impl Table {
     pub fn train(runner: &Runner, image: &dyn Source, side: usize, units: usize) -> Result<Self> {
         let layout = image.layout();
         let features = side * side * layout.colors();
-        let (blocks, space) = (
-            sample_blocks(runner, image, side, units)?,
-            Space::new(Metric::Euclidean, features),
-        );
+        let blocks = sample_blocks(runner, image, side, units)?;
+        let space = Space::new(Metric::Euclidean, features);
         let data = Matrix::new(&blocks[..], features);
         // Both layers, and the copies on their way to the table.
         room::ensure(1, 4 * size_of::<f64>() * units.min(data.rows()) * features)?;
@@ -104,11 +102,9 @@ impl Table {
     }
 
     fn winners(&self, runner: &Runner, searcher: &Searcher, tile: &Samples) -> Result<Vec<u16>> {
-        let (alone, mut winners, mut blocks) = (
-            Runner::new(1).with_level(runner.level()),
-            Vec::new(),
-            Vec::new(),
-        );
+        let alone = Runner::new(1).with_level(runner.level());
+        let mut winners = Vec::new();
+        let mut blocks = Vec::new();
         let bands = tile.values.chunks(self.side * tile.shape.row_len());
         for (bands_left, band) in (0..bands.len()).rev().zip(bands) {
             for left in (0..tile.shape.width).step_by(self.side) {

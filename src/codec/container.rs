@@ -55,9 +55,10 @@ fn checksum(parts: [&[u8]; 2]) -> [u8; CHECKSUM_BYTES] {
 
 /// The fuzzer could not get past checksums, so its build ignores them.
 fn verify(parts: [&[u8]; 2], stored: &[u8], what: &str) -> Result<()> {
-    match checksum(parts) == stored || cfg!(fuzzing) {
-        true => Ok(()),
-        false => Err(damaged(&format!("the checksum of {what} is wrong"))),
+    if checksum(parts) == stored || cfg!(fuzzing) {
+        Ok(())
+    } else {
+        Err(damaged(&format!("the checksum of {what} is wrong")))
     }
 }
 
@@ -306,11 +307,12 @@ impl Metadata<'_> {
     }
 
     pub(super) fn validate(&self) -> Result<()> {
-        match self.entries.len() <= Self::MOST_ENTRIES && self.size() <= 1 << 30 {
-            true => Ok(()),
-            false => Err(Error::invalid(
+        if self.entries.len() <= Self::MOST_ENTRIES && self.size() <= 1 << 30 {
+            Ok(())
+        } else {
+            Err(Error::invalid(
                 "metadata is limited to 255 entries and 1 GiB",
-            )),
+            ))
         }
     }
 }

@@ -221,9 +221,10 @@ impl Encoder<'_> {
             Outcome::Met(file) => return Ok(file),
             Outcome::Missed(file) => file.size().min(exact_size),
         };
-        let kept = match self.layout.has_alpha() {
-            true => "its header, metadata and exact alpha",
-            false => "its header and metadata",
+        let kept = if self.layout.has_alpha() {
+            "its header, metadata and exact alpha"
+        } else {
+            "its header and metadata"
         };
         Err(Error::invalid(format!(
             "max_bytes={limit} is impossible: with {kept}, this image takes at least {smallest} bytes"

@@ -105,9 +105,10 @@ impl<'a> Image<'a> {
     /// The image whose rows stand one after another in `pixels`.
     pub fn new(layout: Layout, pixels: &'a [u8]) -> Result<Self> {
         layout.validate()?;
-        match layout.area().pixels().checked_mul(layout.pixel_bytes()) == Some(pixels.len()) {
-            true => Ok(Self { layout, pixels }),
-            false => Err(Error::invalid("the pixels do not fill the image exactly")),
+        if layout.area().pixels().checked_mul(layout.pixel_bytes()) == Some(pixels.len()) {
+            Ok(Self { layout, pixels })
+        } else {
+            Err(Error::invalid("the pixels do not fill the image exactly"))
         }
     }
 }

@@ -152,10 +152,8 @@ impl Rows {
         let layout = image.layout();
         let (stride, channels) = (layout.area().pixels().div_ceil(COUNTED), layout.channels);
         let chosen = runner.map(bands(&layout).tiles(), |band| {
-            let (samples, first) = (
-                samples(image, band)?,
-                (band.top * layout.width + band.left) as u64,
-            );
+            let samples = samples(image, band)?;
+            let first = (band.top * layout.width + band.left) as u64;
             let positions =
                 rng::stratified(seed, stride as u64, first..first + band.pixels() as u64);
             Ok(positions
@@ -190,14 +188,12 @@ impl Rows {
     /// About `size` rows that stand for all, each drawn by the root of its weight.
     fn thinned(&self, size: usize) -> Self {
         let spacing = self.weights.iter().map(|weight| weight.sqrt()).sum::<f64>() / size as f64;
-        let (mut rows, mut passed) = (
-            Self {
-                colors: Vec::new(),
-                weights: Vec::new(),
-                ..*self
-            },
-            0.5,
-        );
+        let mut rows = Self {
+            colors: Vec::new(),
+            weights: Vec::new(),
+            ..*self
+        };
+        let mut passed = 0.5;
         for (color, &weight) in self.colors.chunks_exact(self.channels).zip(&self.weights) {
             let chance = if self.weights.len() <= size {
                 1.0

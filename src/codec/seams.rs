@@ -133,9 +133,10 @@ pub fn smooth(runner: &Runner, file: &File, area: Rect, pixels: &mut [u8]) -> Re
         Ok(())
     };
     // Waking a thread takes longer than a few short seams.
-    match bands.len() * row_len < 1 << 15 {
-        true => bands.into_iter().try_for_each(smooth_band),
-        false => runner.for_each(bands.into_iter(), smooth_band),
+    if bands.len() * row_len < 1 << 15 {
+        bands.into_iter().try_for_each(smooth_band)
+    } else {
+        runner.for_each(bands.into_iter(), smooth_band)
     }
 }
 

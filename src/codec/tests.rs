@@ -10,11 +10,9 @@ use crate::simd::available_levels;
 fn picture(layout: Layout, rng: &mut Rng) -> Vec<u8> {
     let row_len = layout.width * layout.pixel_bytes();
     let sample = |i: usize| {
-        let (y, x, c) = (
-            i / row_len,
-            i % row_len / layout.pixel_bytes(),
-            i % layout.pixel_bytes(),
-        );
+        let y = i / row_len;
+        let x = i % row_len / layout.pixel_bytes();
+        let c = i % layout.pixel_bytes();
         let wave = 50.0 * ((x * (c + 1) + 2 * y) as f64 / 9.0).sin();
         let value = 90.0 + wave + 70.0 * f64::from((x + y / 2) % 40 < 13) + 3.0 * rng.normal();
         if layout.bits == 1 {

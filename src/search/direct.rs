@@ -69,10 +69,8 @@ fn score<S: Simd>(
 ) {
     let lanes = S::f64s::LEN;
     let len = units.cols().next_multiple_of(lanes);
-    let (values, factors) = (
-        values[..len].chunks_exact(lanes),
-        factors.chunks_exact(lanes),
-    );
+    let values = values[..len].chunks_exact(lanes);
+    let factors = factors.chunks_exact(lanes);
     for (unit, score) in scores.iter_mut().enumerate() {
         let mut sums = [S::f64s::splat(simd, 0.0); 2];
         for (vector, (x, factor)) in values.clone().zip(factors.clone()).enumerate() {

@@ -2,10 +2,10 @@
 
 use super::screen;
 use super::space::Metric;
-use crate::simd::{Level, has_dot_bytes};
+use crate::simd::{ByteDot, Level};
 
 /// Screening is tried if it promises this share of the scan's time, since it does not always succeed.
-const SURE_GAIN: f64 = 0.8;
+const SURE_GAIN: f64 = 0.9;
 
 /// How to search. All give the same answer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -84,7 +84,7 @@ impl Plan {
             };
         }
         let screen = screenable
-            && has_dot_bytes(level)
+            && ByteDot::at(level) != ByteDot::Portable
             && rows >= 64
             && costs.screen < SURE_GAIN * costs.scan;
         let rival = if screen { costs.screen } else { costs.scan };

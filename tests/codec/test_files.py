@@ -11,7 +11,7 @@ from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 from kohonen_rs import codec
 from kohonen_rs.cli import main
-from kohonen_rs.cli.compare import demonstrate
+from kohonen_rs.cli.demo import compress_photo
 from kohonen_rs.codec.comparison import compare
 from kohonen_rs.codec.measure import psnr
 from kohonen_rs.io.images import read_picture
@@ -270,6 +270,6 @@ def test_jpeg_is_compared_at_no_fewer_bytes(photo):
 def test_compare_and_the_demo_draw_figures(page, tmp_path):
     Image.fromarray(page).save("in.png")
     assert "JPEG" in kohonen("compare in.png -o figure.png --method blocks").output
-    assert "SSIM" in demonstrate(tmp_path)
+    assert "SSIM" in compress_photo(tmp_path)
     for name in "figure.png", "codec.png":
         assert np.asarray(Image.open(name).convert("L")).std() > 20

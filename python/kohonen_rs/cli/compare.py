@@ -1,4 +1,4 @@
-"""`kohonen compare`, and the codec's part of `kohonen demo`."""
+"""`kohonen compare`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,17 +21,6 @@ def draw_comparison(pixels: "Pixels", path: Path, **options: Any) -> str:
         result = compare(pixels, **options)
         comparison(result).savefig(draft, dpi=110, format=path.suffix[1:] or "png")
     return f"{path}: {result}"
-
-
-def demonstrate(folder: Path) -> str:
-    """Save `codec.png`, made from a photo that matplotlib ships. Returns a line to print."""
-    from matplotlib import get_data_path
-
-    from kohonen_rs.io.images import read_picture
-
-    photo = read_picture(Path(get_data_path(), "sample_data", "grace_hopper.jpg"))
-    # The photo is a JPEG file. Cropping it off the 8×8 grid keeps JPEG from finding its old blocks.
-    return draw_comparison(photo.pixels[3:-3, 3:-3], folder / "codec.png", quality=30)
 
 
 @click.command()

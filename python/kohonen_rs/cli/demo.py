@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kohonen_rs.cli.compare import demonstrate
+from kohonen_rs.cli.compare import draw_comparison
 from kohonen_rs.io.atomic import atomic_path
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 def demo(out: Path) -> None:
     """Map digits, segment a depth image and compress a photo, and save a picture of each."""
     out.mkdir(parents=True, exist_ok=True)
-    for job in map_digits, segment_scene, demonstrate:
+    for job in map_digits, segment_scene, compress_photo:
         click.echo(job(out))
 
 
@@ -76,6 +76,17 @@ def segment_scene(folder: Path) -> str:
         f"Segmented a 640×480 depth frame in {milliseconds:.0f} ms and found {score.correct} of "
         f"its {score.regions} surfaces: {path}"
     )
+
+
+def compress_photo(folder: Path) -> str:
+    """Save `codec.png`, made from a photo that matplotlib ships, and return a line to print."""
+    from matplotlib import get_data_path
+
+    from kohonen_rs.io.images import read_picture
+
+    photo = read_picture(Path(get_data_path(), "sample_data", "grace_hopper.jpg"))
+    # The photo is a JPEG file. Cropping it off the 8×8 grid keeps JPEG from finding its old blocks.
+    return draw_comparison(photo.pixels[3:-3, 3:-3], folder / "codec.png", quality=30)
 
 
 def _saved(figure: "Figure", path: Path) -> Path:

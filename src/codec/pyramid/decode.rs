@@ -93,10 +93,8 @@ impl Winners {
         level: usize,
         size: (usize, usize),
     ) -> Result<()> {
-        let (mut reader, tables) = (
-            *stream,
-            &DecoderTables::built_in().symbols[first_table(level)..],
-        );
+        let mut reader = *stream;
+        let tables = &DecoderTables::built_in().symbols[first_table(level)..];
         let tables = tables
             .first_chunk()
             .expect("the base images' tables follow");
@@ -118,9 +116,10 @@ impl Winners {
             *entry = (step as u32, winner);
         }
         *stream = reader;
-        match step <= steps && (count == 0 || self.list[0].0 > 0) {
-            true => Ok(()),
-            false => Err(damaged("a winner lies outside its tile")),
+        if step <= steps && (count == 0 || self.list[0].0 > 0) {
+            Ok(())
+        } else {
+            Err(damaged("a winner lies outside its tile"))
         }
     }
 
@@ -129,21 +128,15 @@ impl Winners {
     fn add_stripe<S: Simd>(&mut self, simd: S, canvas: &mut Canvas, top: usize) {
         let weights = DecoderTables::built_in().weights(self.level);
         let (steps, stride) = (4 * canvas.size.0.div_ceil(4), canvas.stride);
-        let (first, corner) = (
-            top / STRIPE * steps,
-            canvas.offset(top) - REACH * stride - REACH,
-        );
-        let (samples, left) = (
-            &mut canvas.samples[corner..],
-            &self.list[self.waiting.clone()],
-        );
+        let first = top / STRIPE * steps;
+        let corner = canvas.offset(top) - REACH * stride - REACH;
+        let samples = &mut canvas.samples[corner..];
+        let left = &self.list[self.waiting.clone()];
         let count = left.partition_point(|&(step, _)| step as usize <= first + steps);
         for &(step, winner) in &left[..count] {
             let (column, row) = cell_in_stripe(step as usize - 1 - first);
-            let (unit, multiplier) = (
-                &weights[winner.unit()],
-                self.multipliers[winner.signed_gain()],
-            );
+            let unit = &weights[winner.unit()];
+            let multiplier = self.multipliers[winner.signed_gain()];
             add_block(
                 simd,
                 &unit.0,
@@ -201,16 +194,18 @@ impl Levels {
             }
         }
         // This is as good as a checksum, so the fuzzer's build ignores it too.
-        match reader.is_finished() || cfg!(fuzzing) {
-            true => Ok(()),
-            false => Err(damaged("a plane does not end with its bytes")),
+        if reader.is_finished() || cfg!(fuzzing) {
+            Ok(())
+        } else {
+            Err(damaged("a plane does not end with its bytes"))
         }
     }
 
     fn make_stripe(&mut self, level: Level, top: usize) {
-        match self.short_filter {
-            true => dispatch!(level, simd => self.double_stripe::<_, true>(simd, top)),
-            false => dispatch!(level, simd => self.double_stripe::<_, false>(simd, top)),
+        if self.short_filter {
+            dispatch!(level, simd => self.double_stripe::<_, true>(simd, top))
+        } else {
+            dispatch!(level, simd => self.double_stripe::<_, false>(simd, top))
         }
         dispatch!(level, simd => self.winners.add_stripe(simd, &mut self.fine, top));
     }

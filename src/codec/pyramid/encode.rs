@@ -46,9 +46,10 @@ pub fn fit_tile(
     mut done: impl FnMut(usize, Fit),
 ) -> Result<bool> {
     let (level, color) = (runner.level(), pixels.len() > size.0 * size.1);
-    let mut luma = match color {
-        true => mixed(level, pixels, size, [1.0 / 3.0; 3]),
-        false => mixed(level, pixels, size, [1.0]),
+    let mut luma = if color {
+        mixed(level, pixels, size, [1.0 / 3.0; 3])
+    } else {
+        mixed(level, pixels, size, [1.0])
     };
     let job = |chroma, scale, weights, most_winners| Job {
         runner,

@@ -59,10 +59,8 @@ impl Analysis {
         let (mut levels, mut details) = (vec![plane], Vec::new());
         for l in 0..*PlaneHeader::BASE_LEVELS.end() {
             let taps = Taps::of(chroma, l);
-            let (mut half, mut detail) = (
-                halved(level, taps, &levels[l]),
-                Plane::zeros(levels[l].size()),
-            );
+            let mut half = halved(level, taps, &levels[l]);
+            let mut detail = Plane::zeros(levels[l].size());
             dispatch!(level, simd => {
                 half.double_into(simd, taps, &mut detail);
                 detail.merge(&levels[l], |smooth, value| value - smooth);
@@ -168,10 +166,8 @@ impl Fit {
     }
 
     fn improve_base(&mut self, job: &Job, wanted: bool) {
-        let (error, change) = (
-            &self.errors[self.layers.len()],
-            &mut self.changes[self.layers.len()],
-        );
+        let error = &self.errors[self.layers.len()];
+        let change = &mut self.changes[self.layers.len()];
         if !wanted {
             return change.fill(0.0);
         }
@@ -240,10 +236,8 @@ impl Fit {
         if self.finest == 0 {
             return self.errors[0].clone();
         }
-        let (mut half, mut error) = (
-            analysis.levels.swap_remove(1),
-            analysis.details.swap_remove(0),
-        );
+        let mut half = analysis.levels.swap_remove(1);
+        let mut error = analysis.details.swap_remove(0);
         dispatch!(level, simd => {
             half.merge(&self.errors[0], |wanted, error| wanted - error);
             half.double_into(simd, Taps::of(self.chroma, 0), &mut error);

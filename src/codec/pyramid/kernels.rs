@@ -202,9 +202,10 @@ mod tests {
 
     fn naive_filter(short: bool, taps: [i16; 4]) -> i16 {
         let [far, near, nearest, opposite] = taps.map(i32::from);
-        let eighths = match short {
-            true => near - opposite,
-            false => 2 * near - nearest - opposite + i32::from((opposite - far) as i16 >> 2),
+        let eighths = if short {
+            near - opposite
+        } else {
+            2 * near - nearest - opposite + i32::from((opposite - far) as i16 >> 2)
         };
         (nearest + ((i32::from(eighths as i16) + 4) >> 3)) as i16
     }

@@ -168,8 +168,9 @@ impl Plane {
             line[width + 2..][..2].fill(last);
             for (i, out) in doubled.chunks_exact_mut(2 * LANES).enumerate() {
                 let s = &line[LANES * i..][..LANES + 4];
-                let (before, nearest, after) =
-                    (load(simd, s, 1), load(simd, s, 2), load(simd, s, 3));
+                let before = load(simd, s, 1);
+                let nearest = load(simd, s, 2);
+                let after = load(simd, s, 3);
                 let even = taps.filter([load(simd, s, 0), before, nearest, after]);
                 let (low, high) =
                     even.interleave(taps.filter([load(simd, s, 4), after, nearest, before]));

@@ -9,11 +9,11 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, i32x16};
 
 use super::tables::{CLASSES, MEMBER_BITS, UNITS, WEIGHT_SCALE, Weights};
-use crate::simd::{dot_byte_pairs, dot_bytes, dot_bytes_is_native};
+use crate::simd::{ByteDot, dot_byte_pairs, dot_bytes};
 
 pub type Window = [f32; 64];
 
-/// The largest byte of a window. It is within `dot_bytes_limit` at every level.
+/// The largest byte of a window. It is within [`ByteDot::limit`] at every level.
 const PEAK: f32 = 63.0;
 /// How many sums are kept going at once.
 const CHAINS: usize = 8;
@@ -90,19 +90,18 @@ impl Book {
         let peak = a.abs().max(b.abs()).max(c.abs().max(d.abs())).reduce_max();
         let scale = PEAK / peak.max(1e-6);
         let [a, b, c, d] = [a * scale, b * scale, c * scale, d * scale];
-        let short = !dot_bytes_is_native(simd.level()) && {
+        let short = ByteDot::at(simd.level()) != ByteDot::Single && {
             let squares = (a * a + b * b) + (c * c + d * d);
             let first = (squares * f32x16::from_fn(simd, |i| f32::from(i % 4 < 2))).reduce_sum();
             first.max(squares.reduce_sum() - first) <= self.short_limit
         };
-        let (low, high) = (
-            rounded(a).relaxed_narrow(rounded(b)),
-            rounded(c).relaxed_narrow(rounded(d)),
-        );
+        let low = rounded(a).relaxed_narrow(rounded(b));
+        let high = rounded(c).relaxed_narrow(rounded(d));
         let words = low.relaxed_narrow(high).bitcast::<i32x16<S>>().to_array();
-        let keys = match short {
-            true => self.best_keys::<S, true>(simd, &words),
-            false => self.best_keys::<S, false>(simd, &words),
+        let keys = if short {
+            self.best_keys::<S, true>(simd, &words)
+        } else {
+            self.best_keys::<S, false>(simd, &words)
         };
         let keys = i32x16::load_array(simd, keys);
         let sizes: f32x16<S> = (keys >> MEMBER_BITS).to_float();
@@ -145,10 +144,11 @@ impl Book {
             // Within the run first, where the members are constants.
             let mut best_of_run = [zero; CHAINS];
             for (chain, sum) in sums.into_iter().enumerate() {
-                let shifted = match SHORT {
-                    true => (sum.bitcast::<S::i16s>() - excess.bitcast::<S::i16s>())
-                        .pairwise_dot_product(S::i16s::splat(simd, 1 << MEMBER_BITS)),
-                    false => (sum - excess) << MEMBER_BITS,
+                let shifted = if SHORT {
+                    (sum.bitcast::<S::i16s>() - excess.bitcast::<S::i16s>())
+                        .pairwise_dot_product(S::i16s::splat(simd, 1 << MEMBER_BITS))
+                } else {
+                    (sum - excess) << MEMBER_BITS
                 };
                 let best = &mut best_of_run[chain % parts];
                 *best = best.max(shifted.abs() | (chain / parts) as i32);
@@ -172,9 +172,10 @@ fn add_products<S: Simd, const SHORT: bool>(
     weights: S::u8s,
     inputs: S::i8s,
 ) -> S::i32s {
-    match SHORT {
-        true => (sum.bitcast::<S::i16s>() + dot_byte_pairs(simd, weights, inputs)).bitcast(),
-        false => dot_bytes(simd, sum, weights, inputs),
+    if SHORT {
+        (sum.bitcast::<S::i16s>() + dot_byte_pairs(simd, weights, inputs)).bitcast()
+    } else {
+        dot_bytes(simd, sum, weights, inputs)
     }
 }
 

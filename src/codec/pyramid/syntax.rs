@@ -241,10 +241,8 @@ impl Context {
     pub fn read(&mut self, reader: &mut Reader, tables: &[DecodeTable; 128]) -> (usize, Winner) {
         reader.refill();
         let [run_table, same_cell, new_cell] = self.tables();
-        let (same_cell, new_cell) = (
-            reader.entry(1, &tables[same_cell]),
-            reader.entry(1, &tables[new_cell]),
-        );
+        let same_cell = reader.entry(1, &tables[same_cell]);
+        let new_cell = reader.entry(1, &tables[new_cell]);
         let run = reader.symbol(0, &tables[run_table]);
         // Arithmetic, because the compiler would turn a choice back into one late look-up.
         let gain = reader.follow(

@@ -37,10 +37,8 @@ impl Photo<'_> {
 
     /// A random crop, mirrored and turned at random, in color or gray.
     fn crop(&self, color: bool, rng: &mut Rng) -> Vec<u8> {
-        let (left, top) = (
-            rng.below(self.width - CROP + 1),
-            rng.below(self.height() - CROP + 1),
-        );
+        let left = rng.below(self.width - CROP + 1);
+        let top = rng.below(self.height() - CROP + 1);
         let [flip_x, flip_y] = [(); 2].map(|()| rng.below(2) * (CROP - 1));
         let turn = rng.uniform() < 0.3;
         let mut crop = Vec::new();
@@ -220,10 +218,8 @@ pub fn train_tables(
     let mut rng = Rng::new(seed);
     let mut network = Network::new(&mut rng);
     for round in 0..rounds {
-        let (tables, progress) = (
-            EncoderTables::new(&network.tables()),
-            round as f32 / rounds as f32,
-        );
+        let tables = EncoderTables::new(&network.tables());
+        let progress = round as f32 / rounds as f32;
         let seeds: Vec<_> = (0..CROPS_PER_ROUND).map(|_| rng.bits()).collect();
         let lessons = runner.map(seeds.into_iter(), |seed| {
             let rng = &mut Rng::new(seed);

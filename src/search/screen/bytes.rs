@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::memory::{filled, reserved};
 use crate::search::frame::Packet;
 use crate::search::scan::GROUP;
-use crate::simd::{dot_bytes, dot_bytes_limit};
+use crate::simd::{ByteDot, dot_bytes};
 
 /// Added to a row's bytes, since the instruction wants one side unsigned.
 const BIAS: i32 = 128;
@@ -68,7 +68,7 @@ impl ByteUnits {
                 starts: [0; GROUP],
                 squares: [f32::INFINITY; GROUP],
                 step: raise_peaks(simd, units, &mut peaks)
-                    / f32::from(dot_bytes_limit(simd.level())),
+                    / f32::from(ByteDot::at(simd.level()).limit()),
                 error: 0.0,
             };
             for (place, unit) in units.chunks_exact(width).enumerate() {
