@@ -102,6 +102,8 @@ def extremes() -> Iterator[Case]:
     som = kr.SOM((10, 10), steps=10**6).fit(X[:1000])
     huge = kr.SOM((500, 500), epochs=0).fit(X)
     yield "winners, one row", partial(kr.winners, X[:1], som.weights_.reshape(100, 8))
+    sheet = kr.SOM((50, 50), epochs=0).fit(X).weights_.reshape(2500, 8)
+    yield "winners, one row, 2,500 units", partial(kr.winners, X[:1], sheet)
     yield "predict, one row", partial(som.predict, X[:1])
     yield "partial_fit, 32 rows", partial(som.partial_fit, X[:32])
     yield "fit, a million rows, 2 units", partial(kr.SOM((2,)).fit, X)

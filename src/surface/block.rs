@@ -10,7 +10,7 @@ use super::vector::{axes_around, dot};
 /// The side of the largest block.
 pub const BLOCK: usize = 16;
 /// A lone step of more footprints than this is an edge, and not a coarse sensor's rounding.
-const LARGEST_ROUNDING: f32 = 12.0;
+pub const LARGEST_ROUNDING: f32 = 12.0;
 /// A block is curved if a quadric leaves less than this share of what a plane leaves.
 const CURVED: f32 = 0.2;
 

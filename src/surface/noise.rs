@@ -6,7 +6,7 @@
 
 use fearless_simd::{dispatch, prelude::*};
 
-use super::block::{BLOCK, Block, Sampler};
+use super::block::{BLOCK, Block, LARGEST_ROUNDING, Sampler};
 use super::image::{Projection, RangeImage};
 use super::reader::Reader;
 use super::vector::angle;
@@ -20,9 +20,13 @@ const ENOUGH: usize = 32;
 const SATURATED: f64 = 9.0;
 /// Below this correlation, larger blocks would find no more noise.
 const CORRELATED: f64 = 2.5;
+/// Fewer different depths than this may be a few steps, and not a rounded scene.
+const FEWEST_LEVELS: usize = 16;
 /// In footprints.
 const HIGHEST_TERRACE: f64 = 2.5;
 const HIGHEST_RIPPLE: f64 = 8.0;
+/// Ripples show on the smallest blocks too, at most this many times lower. Creases do not.
+const RIPPLE_GROWTH: f64 = 50.0;
 
 /// The noise of one frame, in its own length unit.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -46,7 +50,7 @@ impl Noise {
             Some((row, col, image.point(row, col)?))
         })?;
         let distances = points.iter().map(|&(.., point)| image.distance(point));
-        let reference = quantile(distances, 0.5).unwrap_or(1.0);
+        let reference = quantile(distances.clone(), 0.5).unwrap_or(1.0);
         if reference.abs() > 1e15 || image.is_perspective() && reference < 1e-15 {
             let message = format!(
                 "the image's median distance is {reference:e}: use a unit that brings it within 1e-15 to 1e15"
@@ -68,17 +72,20 @@ impl Noise {
             footprint,
         };
         if points.is_empty() {
-            Ok(silent)
-        } else {
-            silent.measured(image, 1, runner)
+            return Ok(silent);
         }
+        let noise = silent.measured(image, 1, runner)?;
+        Ok(match image.projection {
+            Projection::Pinhole { .. } => noise.with_rounding(distances.collect()),
+            _ => noise,
+        })
     }
 
     /// The noise over whole regions, where errors below `floor` footprints do not matter.
     pub(crate) fn widened(self, image: RangeImage, floor: f64, runner: &Runner) -> Result<Self> {
         let floor = floor * self.footprint;
-        let noise = if self.sigma >= floor && self.correlation >= CORRELATED {
-            self.on_larger_blocks(image, runner)?
+        let noise = if self.sigma * RIPPLE_GROWTH >= floor && self.correlation >= CORRELATED {
+            self.on_larger_blocks(image, floor, runner)?
         } else {
             self
         };
@@ -94,16 +101,18 @@ impl Noise {
     ///
     /// A stereo camera's ripples can be wider than the first blocks, and grow as fast as a shape
     /// until the last. Those count as noise if they stay low.
-    fn on_larger_blocks(self, image: RangeImage, runner: &Runner) -> Result<Self> {
+    fn on_larger_blocks(self, image: RangeImage, floor: f64, runner: &Runner) -> Result<Self> {
         let levels_off = |from: &Self, to: &Self| {
             to.sigma <= 2.8 * from.sigma && to.correlation >= from.correlation
         };
         let double = self.measured(image, 2, runner)?;
-        let gradual = self.correlation >= SATURATED && levels_off(&self, &double);
+        let gradual =
+            self.sigma >= floor && self.correlation >= SATURATED && levels_off(&self, &double);
         if double.correlation >= 4.0 * (SATURATED - 1.0) {
             let quadruple = self.measured(image, 4, runner)?;
-            let ripples =
-                image.is_perspective() && quadruple.sigma <= HIGHEST_RIPPLE * self.footprint;
+            let ripples = image.is_perspective()
+                && quadruple.sigma
+                    <= (HIGHEST_RIPPLE * self.footprint).min(RIPPLE_GROWTH * self.sigma);
             if levels_off(&double, &quadruple) && (gradual || ripples) {
                 return Ok(quadruple);
             }
@@ -158,6 +167,30 @@ impl Noise {
             ..self
         };
         Ok(noise.with_terraces(image, &blocks))
+    }
+
+    /// A depth map in whole centimeters, say, may have no noise but its rounding. That is the same
+    /// at any distance, and on a wall that nearly faces the camera many pixels share it.
+    fn with_rounding(self, mut depths: Vec<f64>) -> Self {
+        depths.sort_unstable_by(f64::total_cmp);
+        depths.dedup();
+        let gaps = depths.windows(2).map(|pair| pair[1] - pair[0]);
+        let step = gaps.clone().fold(f64::INFINITY, f64::min);
+        let sigma = step / 12f64.sqrt();
+        let rounded = depths.len() >= FEWEST_LEVELS
+            && gaps
+                .map(|gap| gap / step)
+                .all(|steps| (steps - steps.round()).abs() < 0.05);
+        let coarse = (0.5..f64::from(LARGEST_ROUNDING)).contains(&(step / self.footprint));
+        if !(rounded && coarse && self.sigma < 1.2 * sigma) {
+            return self;
+        }
+        Self {
+            sigma,
+            exponent: 0.0,
+            correlation: self.correlation.max(SATURATED - 1.0),
+            ..self
+        }
     }
 
     /// Rounding turns a gentle slope into terraces, on which most blocks show no noise at all.

@@ -273,3 +273,9 @@ def test_compare_and_the_demo_draw_figures(page, tmp_path):
     assert "SSIM" in compress_photo(tmp_path)
     for name in "figure.png", "codec.png":
         assert np.asarray(Image.open(name).convert("L")).std() > 20
+
+
+@pytest.mark.parametrize("orientation", [0, 9])
+def test_an_orientation_that_means_nothing_leaves_a_tiff_as_it_is(orientation, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", DEEP[..., 0], extratags=[(274, "H", 1, orientation)])
+    assert np.array_equal(read_picture(tmp_path / "a.tif").pixels, DEEP[..., 0])

@@ -40,12 +40,12 @@ def test_one_set_of_defaults_serves_every_sensor(sensor, options):
     assert_well_formed(objects.labels)
 
 
-@pytest.mark.parametrize("blur", [3, 5, 7])
-def test_noise_that_many_pixels_share_leaves_a_room_whole(blur):
+@pytest.mark.parametrize(("blur", "sigma"), [(3, 0.003), (5, 0.003), (7, 0.003), (7, 0.001)])
+def test_noise_that_many_pixels_share_leaves_a_room_whole(blur, sigma):
     y, x = (np.indices((480, 640)) - np.array([239.5, 319.5])[:, None, None]) / 425
     floor_and_walls = np.stack([y / 0.8, -x / 1.2, np.full_like(x, 1 / 2.5)])  # inverse depths
     noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=x.shape), blur)
-    depth = 1 / (floor_and_walls.max(axis=0) + 0.003 * noise / noise.std())
+    depth = 1 / (floor_and_walls.max(axis=0) + sigma * noise / noise.std())
     s = kr.segment(kr.RangeImage.from_depth(depth, fx=425))
     assert compare_segmentations(floor_and_walls.argmax(axis=0) + 1, s) == (3, 3, 0, 0, 0, 0)
 
@@ -127,6 +127,14 @@ def test_the_terraces_of_rounding_are_not_steps(slope):
     field = kr.RangeImage.from_heights(np.rint(rise).astype(np.int16), spacing=30)
     assert kr.segment(wall, "planes").n_regions == kr.segment(field, "planes").n_regions == 1
     assert not kr.surface_features(wall).edges().any()
+
+
+@pytest.mark.parametrize("dtype", [np.uint16, np.float32])
+def test_depths_in_whole_centimeters_keep_their_surfaces(dtype):
+    exact = scene(sensor="exact")
+    depth = np.rint(100 * exact.image.values).astype(dtype)
+    s = kr.segment(kr.RangeImage.from_depth(depth, fx=576, scale=100))
+    assert compare_segmentations(exact.surfaces, s).found > 0.8
 
 
 def test_coplanar_pieces_join_only_on_request():

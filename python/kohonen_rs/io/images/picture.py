@@ -106,7 +106,9 @@ def upright(picture: Picture) -> Picture:
 
 
 def turned(pixels: Pixels, orientation: int) -> Pixels:
-    """The pixels as a viewer shows them at an EXIF orientation, from 1 to 8."""
+    """The pixels as a viewer shows them at an EXIF orientation. Any but 2 to 8 leaves them."""
+    if orientation not in range(2, 9):
+        return pixels
     pixels = pixels.swapaxes(0, 1) if orientation > 4 else pixels
     rows, columns = [(1, 1), (1, -1), (-1, -1), (-1, 1)][(orientation - 1) % 4]
     return pixels[::rows, ::columns]

@@ -14,7 +14,8 @@ _SURELY_TEXT = 50
 _ROW_NAME = re.compile(r"id|index|row|no\.?|nr\.?|#|unnamed: 0|column 1", re.IGNORECASE)
 _ID_NAME = re.compile(r"(.* )?id")
 _DATE_NAME = re.compile(
-    r"(.* )?(date|datetime|timestamp|datum|fecha|dob)( .*)?|day|when|.*ed (at|on)"
+    r"((?!to )\w+ )?(date|datetime|timestamp)|date (of \w+|time|\w+ed)|datum|fecha|dob"
+    r"|(created|updated|modified|recorded|posted|started|ended) (at|on)"
 )
 _ACCOUNTING = re.compile(r"\([\d.,]*\d\)|[\d.,]*\d-")
 _WITH_UNIT = re.compile(r"[-+−]?([$€£¥]\s?-?[\d.,]*\d|[\d.,]*\d(\s?[%‰°$€£¥]\w*|\s[^\W\d]\S{0,4}))")
@@ -72,7 +73,7 @@ class Tally:
         if not self.rows:
             self.origin, self.is_spelled = found.values[0], found.spelled is not None
             self.counts_rows = self.source.has_header and bool(_ROW_NAME.fullmatch(self.name))
-            self.identifies = bool(_ID_NAME.fullmatch(_words(self.name)))
+            self.identifies = bool(_ID_NAME.fullmatch(_words(self.name))) and _differ(found.values)
             self.holds_dates = bool(_DATE_NAME.fullmatch(_words(self.name)))
         if self.identifies or self.holds_dates:
             present = found.values[~np.isnan(found.values)]
@@ -132,6 +133,11 @@ def _cell(column: Array, at: int) -> str:
 def _words(name: str) -> str:
     """In lower case and apart: "customerID" and "Customer_id" give "customer id"."""
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def _differ(values: NDArray[np.float64]) -> bool:
+    """Whether most are unlike the others, as a pipe's ID, its inner diameter, is not."""
+    return 2 * len(np.unique(values)) > np.count_nonzero(~np.isnan(values))
 
 
 def _are_dates(values: NDArray[np.float64]) -> bool:
