@@ -90,7 +90,7 @@ def ratios() -> Iterator[tuple[float, float, str]]:
             "online": training_cases(X[: rows // 8], side, algorithm="online", epochs=1),
         }
         for group, cases in groups.items():
-            times = {name: seconds(run, 0.02) for name, run in cases}
+            times = {name: seconds(run, 0.06, 3) for name, run in cases}
             yield from (
                 (time / times["plain"], time, f"{group} {size}: {name}")
                 for name, time in times.items()

@@ -227,6 +227,7 @@ impl Searcher {
             self.space.metric(),
             rows,
             shape,
+            k,
             runner.level(),
         );
         let index = if directly {

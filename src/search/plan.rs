@@ -49,11 +49,16 @@ struct Costs {
 }
 
 impl Costs {
-    fn new(units: usize, features: usize) -> Self {
-        let (units, features) = (units as f64, features as f64);
+    fn new([units, features]: [usize; 2], k: usize, dot: ByteDot) -> Self {
+        let (units, features, further) = (units as f64, features as f64, (k - 1) as f64);
+        let screen = match dot {
+            ByteDot::Single => units * (0.27 * features + 2.5) + 20.0 * features + 2300.0,
+            ByteDot::Paired => units * (0.42 * features + 3.0) + 12.0 * features + 1200.0,
+            ByteDot::Portable => f64::INFINITY,
+        };
         Self {
-            scan: units * (features + 1.5),
-            screen: units * (0.27 * features + 2.5) + 20.0 * features + 2300.0,
+            scan: units * (features + 1.5) + further * 2.5 * units.min(1000.0),
+            screen: screen + further * (3.0 * units.min(2000.0) + 2000.0),
             candidate: 3.0 * features + 600.0,
             route: (units / 16.0).min(128.0) * (features + 1.5) + 25.0 * features + 1300.0,
         }
@@ -61,15 +66,16 @@ impl Costs {
 }
 
 impl Plan {
-    /// The plan for `rows` rows and a codebook of `[units, features]`.
+    /// The plan for the k nearest to each of `rows` rows, in a codebook of `[units, features]`.
     pub fn new(
         strategy: Strategy,
         metric: Metric,
         rows: usize,
         [units, features]: [usize; 2],
+        k: usize,
         level: Level,
     ) -> Self {
-        let costs = Costs::new(units, features);
+        let costs = Costs::new([units, features], k, ByteDot::at(level));
         let screenable = matches!(metric, Metric::Euclidean | Metric::Cosine)
             && features <= screen::MAX_FEATURES;
         if strategy != Strategy::Auto {
@@ -83,13 +89,10 @@ impl Plan {
                 large_blocks: prune,
             };
         }
-        let screen = screenable
-            && ByteDot::at(level) != ByteDot::Portable
-            && rows >= 64
-            && costs.screen < SURE_GAIN * costs.scan;
+        let screen = screenable && rows >= 64 && costs.screen < SURE_GAIN * costs.scan;
         let rival = if screen { costs.screen } else { costs.scan };
-        let pruning_break_even = 0.75 * (rival - costs.route) / costs.scan;
-        let rows_to_repay_tiles = if units >= 128 * features.max(16) {
+        let pruning_break_even = 0.8 * (rival - costs.route) / costs.scan;
+        let rows_to_repay_tiles = if units >= 64 * features.max(32) {
             8192
         } else {
             32_768
@@ -101,14 +104,14 @@ impl Plan {
             screen,
             forced: false,
             pruning_break_even,
-            longest_shortlist: (2.0 + (costs.scan - costs.screen) / costs.candidate) as usize,
+            longest_shortlist: 2 * k + ((costs.scan - costs.screen) / costs.candidate) as usize,
             large_blocks: many_units && (features < 64 || units >= 1024),
         }
     }
 
     /// Rows in a block: enough to be worth a job, few enough to share out and to stay in cache.
     pub fn block_rows(&self, rows: usize, [units, features]: [usize; 2], k: usize) -> usize {
-        let costs = Costs::new(units, features);
+        let costs = Costs::new([units, features], 1, ByteDot::Single);
         let cycles = 20 + (costs.scan.min(costs.screen) / 30.0) as usize;
         let wanted = if self.large_blocks {
             (rows / 8).clamp(2048, 8192)

@@ -176,7 +176,10 @@ impl<S: Simd> Sink<S> for Ranking<S> {
                 return;
             }
         }
-        insert::<S, GROUP>(&mut self.ranks, newcomers);
+        // Four at a time fit in sixteen registers.
+        let [a, b, c, d, e, f, g, h] = newcomers;
+        insert::<S, 4>(&mut self.ranks, [a, b, c, d]);
+        insert::<S, 4>(&mut self.ranks, [e, f, g, h]);
     }
 
     #[inline(always)]

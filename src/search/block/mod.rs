@@ -64,7 +64,7 @@ impl<'a> Block<'a> {
     }
 
     /// Single rows are tried first, as packets of copies: that needs no sorting, and real packets
-    /// only do worse.
+    /// score two to three times as many units.
     fn route_if_it_pays(&mut self, all: &[u32]) -> Result<Option<Route<'a>>> {
         let (tiles, frame, rows) = (self.index.tiles(self.runner)?, &self.index.frame, self.rows);
         let level = self.runner.level();
@@ -75,7 +75,7 @@ impl<'a> Block<'a> {
         }
         let break_even = self.plan.pruning_break_even;
         let copies: Vec<u32> = spread(all, 1).flat_map(|&row| [row; MAX_LANES]).collect();
-        if self.share_scored(&route(&copies)?, &copies)? > 0.7 * break_even {
+        if self.share_scored(&route(&copies)?, &copies)? > 0.45 * break_even {
             return Ok(None);
         }
         let route = route(all)?;
