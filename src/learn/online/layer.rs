@@ -42,7 +42,7 @@ struct Input<T> {
 /// The weights, as (w − origin) / unit for each feature. Units are powers of two, so ordinary
 /// data keeps its very digits while extreme data cannot overflow.
 pub struct Layer<S: Simd, T: Real> {
-    simd: S,
+    pub simd: S,
     /// By tile of one vector's worth of units, then by feature.
     weights: Vec<Lanes<S, T>>,
     /// The scores of the current row, by tile; infinite in spare lanes.

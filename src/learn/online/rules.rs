@@ -7,7 +7,8 @@ use crate::error::Result;
 use crate::learn::lattice::Lattice;
 use crate::learn::neighborhood::{Kernel, Neighborhood};
 use crate::learn::schedule::Schedule;
-use crate::simd::Real;
+use crate::memory::filled;
+use crate::simd::{MAX_LANES, Real, exp};
 
 /// A learning rule. c is the learning rate, j the winner and l the runner-up.
 #[derive(Debug, Clone)]
@@ -86,6 +87,8 @@ pub struct Teacher<'a, S: Simd, T: Real> {
     center: Vec<T>,
     /// DCL's y.
     activations: &'a mut [f64],
+    /// Its S(y), padded to whole vectors; or 0 for a unit that inhibits no other.
+    signals: Vec<f64>,
 }
 
 impl<'a, S: Simd, T: Real> Teacher<'a, S, T> {
@@ -97,6 +100,7 @@ impl<'a, S: Simd, T: Real> Teacher<'a, S, T> {
             squared: layer.spread(0.0, |_| 0.0)?,
             center: Vec::new(),
             activations,
+            signals: Vec::new(),
         };
         match rule {
             Rule::Som { lattice, .. } => {
@@ -107,7 +111,11 @@ impl<'a, S: Simd, T: Real> Teacher<'a, S, T> {
                 }
             }
             Rule::Ucl => {}
-            Rule::Dcl { center, .. } => teacher.center = layer.place(center),
+            Rule::Dcl { center, .. } => {
+                teacher.center = layer.place(center);
+                teacher.signals =
+                    filled(0.0, teacher.activations.len().next_multiple_of(MAX_LANES))?;
+            }
             Rule::Supervised { classes, .. } => teacher
                 .lanes
                 .push(layer.spread(-1.0, |unit| classes[unit].into())?),
@@ -210,25 +218,37 @@ impl<'a, S: Simd, T: Real> Teacher<'a, S, T> {
         let before = self.activations[winner];
         let gain = (layer.unit_length / spread).powi(2);
         let inhibition = if full {
-            self.activations.iter().map(|&y| sigmoid(y)).sum()
+            write_sigmoids(layer.simd, self.activations, &mut self.signals)
         } else {
-            sigmoid(before)
+            self.signals[winner] = sigmoid(before);
+            self.signals[winner]
         };
+        let lanes = Layer::<S, T>::LANES;
         let mut winners_change = 0.0;
-        for (tile, activations) in self
+        let tiles = self
             .activations
-            .chunks_mut(Layer::<S, T>::LANES)
-            .enumerate()
-        {
+            .chunks_mut(lanes)
+            .zip(self.signals.chunks(lanes));
+        for (tile, (activations, signals)) in tiles.enumerate() {
             let dots = layer.centered_dot(tile, &self.center);
-            for (lane, (y, &dot)) in activations.iter_mut().zip(dots.as_slice()).enumerate() {
-                let wins = tile * Layer::<S, T>::LANES + lane == winner;
-                let own = if full || wins { 3.0 * sigmoid(*y) } else { 0.0 };
-                let change = dot.into() * gain + own - inhibition;
-                winners_change = if wins { change } else { winners_change };
-                *y += change;
+            let mut changes = [0.0; MAX_LANES];
+            for ((change, &dot), signal) in changes
+                .iter_mut()
+                .zip(dots.as_slice())
+                .zip(&signals[..lanes])
+            {
+                *change = dot.into() * gain + 3.0 * signal - inhibition;
+            }
+            // A constant length makes one vector operation of the loop.
+            match activations.get_mut(..lanes) {
+                Some(whole) => add(whole, &changes),
+                None => add(activations, &changes),
+            }
+            if tile == winner / lanes {
+                winners_change = changes[winner % lanes];
             }
         }
+        self.signals[winner] = 0.0;
         let change = if full {
             sigmoid(self.activations[winner]) - sigmoid(before)
         } else {
@@ -306,4 +326,27 @@ impl<'a, S: Simd, T: Real> Teacher<'a, S, T> {
 #[inline(always)]
 fn sigmoid(y: f64) -> f64 {
     1.0 / (1.0 + (-y).exp())
+}
+
+/// Writes the [`sigmoid`] of each value to the padded `signals`, and returns their sum.
+#[inline(always)]
+fn write_sigmoids<S: Simd>(simd: S, values: &[f64], signals: &mut [f64]) -> f64 {
+    signals[..values.len()].copy_from_slice(values);
+    signals[values.len()..].fill(f64::NEG_INFINITY);
+    let mut sum = S::f64s::splat(simd, 0.0);
+    for signals in signals.chunks_exact_mut(S::f64s::LEN) {
+        let y = S::f64s::from_slice(simd, signals);
+        let small = exp(-y.abs());
+        let signal = y.simd_lt(0.0).select(small, S::f64s::splat(simd, 1.0)) / (small + 1.0);
+        signal.store_slice(signals);
+        sum += signal;
+    }
+    sum.reduce_sum()
+}
+
+#[inline(always)]
+fn add(sums: &mut [f64], terms: &[f64]) {
+    sums.iter_mut()
+        .zip(terms)
+        .for_each(|(sum, term)| *sum += term);
 }
