@@ -137,7 +137,7 @@ def _words(name: str) -> str:
 
 def _differ(values: NDArray[np.float64]) -> bool:
     """Whether most are unlike the others, as a pipe's ID, its inner diameter, is not."""
-    return 2 * len(np.unique(values)) > np.count_nonzero(~np.isnan(values))
+    return 2 * len(np.unique(values)) > len(values[~np.isnan(values)])
 
 
 def _are_dates(values: NDArray[np.float64]) -> bool:
