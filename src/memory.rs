@@ -50,6 +50,14 @@ pub fn collected<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
     Ok(values)
 }
 
+/// Fails unless `count` blocks of this many bytes could be had now. It goes before bounded scratch
+/// space that is allocated piecemeal, where a refusal would abort.
+pub fn ensure_room(count: usize, bytes: usize) -> Result<()> {
+    let held = (0..count).map(|_| reserved::<u8>(bytes));
+    std::hint::black_box(held.collect::<Result<Vec<_>>>()?);
+    Ok(())
+}
+
 /// Values that start on a cache line. A vector load or store across two lines costs double.
 #[derive(Debug, Default)]
 pub struct Aligned<T> {

@@ -12,7 +12,6 @@ use super::bytes::{Cursor, LONGEST_NUMBER, damaged, put_number, put_packed, unpa
 use super::entropy::range::{BitModel, Coder, Decoder, Encoder};
 use super::grid::Grid;
 use super::image::{Layout, Source};
-use super::room;
 use super::samples::{Samples, Shape};
 use crate::error::Result;
 use crate::learn::init::kmeans_plus_plus;
@@ -44,7 +43,7 @@ impl Table {
         let space = Space::new(Metric::Euclidean, features);
         let data = Matrix::new(&blocks[..], features);
         // Both layers, and the copies on their way to the table.
-        room::ensure(1, 4 * size_of::<f64>() * units.min(data.rows()) * features)?;
+        memory::ensure_room(1, 4 * size_of::<f64>() * units.min(data.rows()) * features)?;
         let few = Matrix::new(
             &blocks[..data.rows().min(4096 + 4 * units) * features],
             features,

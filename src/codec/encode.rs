@@ -10,10 +10,10 @@ use super::image::{Layout, Source};
 use super::options::{Goal, Options};
 use super::pyramid::{Settings, Tune};
 use super::rect::Rect;
-use super::room;
 use super::target::{self, Outcome, Search};
 use super::tile::{self, Recipe};
 use crate::error::{Error, Result};
+use crate::memory;
 use crate::parallel::Runner;
 
 /// Codes an image. The bytes do not depend on the number of threads.
@@ -80,10 +80,10 @@ struct Encoder<'a> {
 impl Encoder<'_> {
     fn file(&self, recipe: Recipe) -> Result<Encoded> {
         let jobs = self.runner.threads().min(self.grid.count());
-        room::ensure(jobs, recipe.scratch_bytes(self.grid.tile(0)))?;
+        memory::ensure_room(jobs, recipe.scratch_bytes(self.grid.tile(0)))?;
         let tiles = self.runner.map(self.grid.tiles(), |area| {
             // The finished tiles take ever more.
-            room::ensure(1, recipe.scratch_bytes(area))?;
+            memory::ensure_room(1, recipe.scratch_bytes(area))?;
             tile::encode(
                 self.runner,
                 &self.layout,

@@ -7,7 +7,6 @@
 mod bytes;
 mod entropy;
 mod rect;
-mod room;
 
 mod grid;
 mod image;

@@ -9,12 +9,12 @@ use std::hash::{BuildHasherDefault, Hasher};
 use super::grid::Grid;
 use super::image::{Layout, Source};
 use super::rect::Rect;
-use super::room;
 use super::samples::Samples;
 use crate::error::{Error, Result};
 use crate::learn::batch::Epoch;
 use crate::learn::init::kmeans_plus_plus;
 use crate::matrix::Matrix;
+use crate::memory;
 use crate::parallel::Runner;
 use crate::rng;
 use crate::search::{Metric, Searcher, Space};
@@ -88,7 +88,7 @@ pub fn palette(
         ));
     }
     // The counts, and each thread's stack and band.
-    room::ensure(runner.threads() + 3, 4 << 20)?;
+    memory::ensure_room(runner.threads() + 3, 4 << 20)?;
     let space = Space::new(Metric::Euclidean, layout.channels);
     let mut palette = first_colors(runner, image, colors + 1)?;
     if palette.len() > colors {

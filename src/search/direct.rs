@@ -7,15 +7,29 @@ use fearless_simd::{dispatch, prelude::*};
 
 use super::fold::Fold;
 use super::settle::{Found, Judge};
-use super::space::{SAFE_SQUARES, Space};
+use super::space::{Metric, SAFE_SQUARES, Space};
 use crate::error::Result;
 use crate::matrix::Rows;
 use crate::memory::{collected, filled};
 use crate::parallel::Runner;
 use crate::simd::MAX_LANES;
 
-/// Up to this many rows are searched directly.
+/// Up to this many rows are searched directly, if the metric has fast scores here.
 pub const FEW_ROWS: usize = 4;
+
+/// How many rows are worth searching directly.
+pub fn most_rows(metric: Metric) -> usize {
+    if has_scores(Fold::of(metric)) {
+        FEW_ROWS
+    } else {
+        1
+    }
+}
+
+/// Without scores, every unit is judged.
+fn has_scores(fold: Fold) -> bool {
+    matches!(fold, Fold::Squares | Fold::Absolute | Fold::Largest)
+}
 
 /// Fills in `found` for every row that `judge` has.
 pub fn search(
@@ -26,7 +40,7 @@ pub fn search(
     runner: &Runner,
 ) -> Result<()> {
     let (fold, factors) = (Fold::of(space.metric()), space.factors());
-    let scorable = matches!(fold, Fold::Squares | Fold::Absolute | Fold::Largest)
+    let scorable = has_scores(fold)
         && factors
             .iter()
             .all(|&factor| factor == 0.0 || factor.is_normal());

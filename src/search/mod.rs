@@ -173,12 +173,7 @@ impl Searcher {
                 "k must be from 1 to the number of units, {units}; got {k}"
             )));
         }
-        // The direct search has no fast scores for cosine.
-        let few = if self.space.metric() == Metric::Cosine {
-            1
-        } else {
-            direct::FEW_ROWS
-        };
+        let few = direct::most_rows(self.space.metric());
         let directly = k > MAX_RANKED || (data.rows() <= few && self.strategy == Strategy::Auto);
         let search = self.plan(data.rows(), k, directly, runner)?;
         let size = search.block_rows * k;

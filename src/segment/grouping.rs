@@ -11,7 +11,7 @@ use super::patchwork::Patchwork;
 use super::quadric::Quadric;
 use super::sets::Sets;
 use crate::error::{Error, Result};
-use crate::memory::{collected, filled, reserved};
+use crate::memory::{collected, ensure_room, filled};
 use crate::parallel::Runner;
 use crate::surface::Edge;
 
@@ -58,9 +58,7 @@ impl Patchwork {
             .for_each(|patch| *patch = hosts[*patch as usize]);
         shell.borders = self.borders(&shell.patch_of, &shell.patches, runner)?;
         // Maps cannot report a failed allocation, so first see that there is room for them.
-        drop(std::hint::black_box(reserved::<[u8; 512]>(
-            shell.borders.len(),
-        )?));
+        ensure_room(1, 512 * shell.borders.len())?;
         let level = |sets: &Sets| {
             let (numbers, _) = sets.clone().numbered();
             collected(shell.patch_of.iter().map(|&patch| numbers[patch as usize]))

@@ -231,6 +231,20 @@ impl Encoder {
     }
 }
 
+/// The start and size of a bit's part of `range`, and the bit. `choose` gives it from the size of
+/// the part for 1, which comes first.
+#[inline(always)]
+fn side(range: u64, probability: u32, choose: impl FnOnce(u64) -> bool) -> (u64, u64, bool) {
+    let split = (range >> PROBABILITY_BITS) * u64::from(probability);
+    let bit = choose(split);
+    let (start, size) = if bit {
+        (0, split)
+    } else {
+        (split, range - split)
+    };
+    (start, size, bit)
+}
+
 impl Coder for Encoder {
     const ENCODES: bool = true;
 
@@ -243,12 +257,7 @@ impl Coder for Encoder {
 
     #[inline(always)]
     fn decide(&mut self, probability: u32, bit: bool) -> bool {
-        let split = (self.range >> PROBABILITY_BITS) * u64::from(probability);
-        let (start, size) = if bit {
-            (0, split)
-        } else {
-            (split, self.range - split)
-        };
+        let (start, size, _) = side(self.range, probability, |_| bit);
         self.narrow(start, size);
         bit
     }
@@ -309,13 +318,7 @@ impl Coder for Decoder<'_> {
 
     #[inline(always)]
     fn decide(&mut self, probability: u32, _: bool) -> bool {
-        let split = (self.range >> PROBABILITY_BITS) * u64::from(probability);
-        let bit = self.code < split;
-        let (start, size) = if bit {
-            (0, split)
-        } else {
-            (split, self.range - split)
-        };
+        let (start, size, bit) = side(self.range, probability, |split| self.code < split);
         self.narrow(start, size);
         bit
     }
