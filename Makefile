@@ -27,7 +27,7 @@ test-python: build
 	$(BIN)/pytest -q
 
 build: $(BIN)/maturin
-	$(ACTIVE) maturin develop --locked --release --extras dev,dask --quiet
+	$(ACTIVE) maturin develop --locked --release --extras dev,dask,zarr --quiet
 
 dist: $(BIN)/maturin
 	$(BIN)/pip install --quiet ziglang==0.14.1

@@ -13,7 +13,7 @@ from skimage import data
 from kohonen_rs import codec
 from kohonen_rs.codec.comparison import compare
 from kohonen_rs.codec.measure import from_jpeg, to_jpeg
-from kohonen_rs.io.images import to_8_bits
+from kohonen_rs.codec.pictures import to_8_bits
 from kohonen_rs.plot.codec import comparison
 
 

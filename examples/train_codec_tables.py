@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from kohonen_rs import _core
-from kohonen_rs.io.atomic import atomic_path
+from kohonen_rs.support.atomic import atomic_path
 
 # Smaller copies are sharper, like photos that have been sized for a screen.
 SHRINKS = 1, 1.44, 2

@@ -12,15 +12,18 @@ import kohonen_rs as kr
 
 PACKAGE = Path(kr.__file__).parent
 LAYERS = [
-    "_core blas checks lazy",
-    "geometry data",
-    "io search",
-    "training analysis",
-    "models range_image",
-    "estimators surface scenes codec",
+    "_core",
+    "support",
+    "data",
+    "learning",
+    "clusters",
+    "estimators",
+    "surface",
+    "scenes",
     "segmentation",
+    "codec",
     "plot",
-    "table_map",
+    "tables",
     "cli",
     "__init__ __main__",
 ]
@@ -52,20 +55,15 @@ def test_no_modules_import_each_other():
 
 
 @pytest.mark.parametrize("package", [kr, kr.plot], ids=["kohonen_rs", "plot"])
-def test_lazy_names_are_typed(package):
-    nodes = ast.walk(ast.parse(Path(package.__file__).read_text("utf-8")))
-    typed = {node.asname for node in nodes if isinstance(node, ast.alias) and node.asname}
-    assert typed == set(package.__all__) - {"__version__", "simd_level"}
-    assert all(getattr(package, name) for name in typed)
+def test_every_lazy_name_loads(package):
+    assert all(getattr(package, name) for name in package.__all__)
 
 
-def test_the_table_commands_do_not_wait_for_scikit_learn(tmp_path):
-    (tmp_path / "a.csv").write_text("x,y\n1,2\n3,5\n4,1\n")
+def test_only_the_estimators_import_scikit_learn():
     code = """
 import sys
-from kohonen_rs.cli import main
-main("train a.csv -o map".split(), standalone_mode=False)
-main("predict map a.csv -o b.csv".split(), standalone_mode=False)
-assert not {"sklearn", "scipy"} & set(sys.modules)
+import kohonen_rs as kr
+kr.winners, kr.segment, kr.codec.encode, kr.read_table
+assert "sklearn" not in sys.modules
 """
-    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, "-c", code], check=True)

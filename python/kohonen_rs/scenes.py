@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kohonen_rs.range_image import RangeImage
+from kohonen_rs.surface.image import RangeImage
 
 Floats = NDArray[np.float64]
 Sensor = Literal["exact", "laser", "stereo"]

@@ -14,7 +14,7 @@ from kohonen_rs.cli import main
 from kohonen_rs.cli.demo import compress_photo
 from kohonen_rs.codec.comparison import compare
 from kohonen_rs.codec.measure import psnr
-from kohonen_rs.io.images import read_picture
+from kohonen_rs.codec.pictures import read_picture
 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 DEEP = np.random.default_rng(0).integers(0, 65536, (9, 14, 4)).astype(np.uint16)

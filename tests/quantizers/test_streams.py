@@ -54,7 +54,7 @@ def test_a_batch_that_would_overflow_the_weights_changes_nothing():
 
 
 def test_an_unshuffled_fit_reaches_the_end_of_a_long_table(monkeypatch):
-    monkeypatch.setattr("kohonen_rs.training.online._MAX_AUTO_STEPS", 100)
+    monkeypatch.setattr("kohonen_rs.learning.online._MAX_AUTO_STEPS", 100)
     som = kr.SOM((3,), algorithm="online", shuffle=False).fit(X)
     assert [record["rows"] for record in som.history_] == [len(X)]
 

@@ -11,9 +11,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import kohonen_rs as kr
-from kohonen_rs.analysis import clusters as unit_clusters
-from kohonen_rs.analysis import ward
-from kohonen_rs.analysis.summaries import STATISTICS
+from kohonen_rs.clusters import units as unit_clusters
+from kohonen_rs.clusters import ward
+from kohonen_rs.clusters.summaries import STATISTICS
 
 nan = np.nan
 

@@ -14,8 +14,8 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 import kohonen_rs as kr
-from kohonen_rs.io.tables import delimited, source, spool
-from kohonen_rs.table_map import answers as table_answers
+from kohonen_rs.tables import answers as table_answers
+from kohonen_rs.tables.reading import delimited, source, spool
 
 ADDED = ["unit", "row", "col", "cluster", "distance"]
 

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from kohonen_rs.io.tables import Options, delimited, open_table, read_table, source, spool
-from kohonen_rs.io.tables.features import gather_features
+from kohonen_rs.tables.reading import Options, delimited, open_table, read_table, source, spool
+from kohonen_rs.tables.reading.features import gather_features
 
 nan = np.nan
 CLEAN = "name,width,mass\nAda,1.5,3750\nBo,-2.25,\nCy,1200.5,40\nDi,4,7\n"

@@ -106,7 +106,7 @@ def test_a_damaged_codebook_is_read_or_named(tmp_path_factory, at, lost, patch):
 
 
 def test_batches_keep_values_labels_and_line_numbers(tmp_path, monkeypatch):
-    monkeypatch.setattr("kohonen_rs.io.som_pak._BATCH_VALUES", 16)
+    monkeypatch.setattr("kohonen_rs.estimators.som_pak_file._BATCH_VALUES", 16)
     path, rows = tmp_path / "a.dat", np.random.default_rng(0).normal(size=(50, 2)) * [1e-9, 1e20]
     kr.write_som_pak(path, rows, np.resize([1.0, np.nan], 50))
     X, labels = kr.read_som_pak(path)

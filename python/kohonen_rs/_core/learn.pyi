@@ -3,8 +3,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kohonen_rs.geometry import Lattice, Space
-from kohonen_rs.training.schedule import Schedule
+from kohonen_rs.learning.geometry import Lattice, Space
+from kohonen_rs.learning.schedule import Schedule
 
 _Table = NDArray[np.floating[Any]]
 _Flat = NDArray[np.float64]

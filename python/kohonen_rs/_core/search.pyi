@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kohonen_rs.geometry import Space
+from kohonen_rs.learning.geometry import Space
 
 _Table = NDArray[np.floating[Any]]
 

@@ -3,8 +3,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from kohonen_rs.range_image import Noise, RangeImage
 from kohonen_rs.surface import SurfaceFeatures
+from kohonen_rs.surface.image import Noise, RangeImage
 
 _Labels: TypeAlias = NDArray[np.int32]
 

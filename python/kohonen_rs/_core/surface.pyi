@@ -1,8 +1,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from kohonen_rs.range_image import Noise, RangeImage
 from kohonen_rs.surface import Outputs, SurfaceFeatures
+from kohonen_rs.surface.image import Noise, RangeImage
 
 MAX_WINDOW: int
 

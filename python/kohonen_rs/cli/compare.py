@@ -8,14 +8,14 @@ import click
 from kohonen_rs.cli.image_options import INPUT, OUTPUT, encoder_options, read_input
 
 if TYPE_CHECKING:
-    from kohonen_rs.io.images import Pixels
+    from kohonen_rs.codec.pictures import Pixels
 
 
 def draw_comparison(pixels: "Pixels", path: Path, **options: Any) -> str:
     """Save the figure, and return its sizes and scores as one line."""
     from kohonen_rs.codec.comparison import compare
-    from kohonen_rs.io.atomic import atomic_path
     from kohonen_rs.plot.codec import comparison
+    from kohonen_rs.support.atomic import atomic_path
 
     with atomic_path(path) as draft:
         result = compare(pixels, **options)
@@ -29,8 +29,8 @@ def draw_comparison(pixels: "Pixels", path: Path, **options: Any) -> str:
 @encoder_options
 def compare(image: Path, output: Path, max_pixels: int, **options: Any) -> None:
     """Show an image as JPEG and as .koh at the same size."""
-    from kohonen_rs.io.atomic import refuse_overwriting
-    from kohonen_rs.io.images import upright
+    from kohonen_rs.codec.pictures import upright
+    from kohonen_rs.support.atomic import refuse_overwriting
 
     refuse_overwriting(output, [image])
     click.echo(draw_comparison(upright(read_input(image, max_pixels)).pixels, output, **options))

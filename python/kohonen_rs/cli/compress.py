@@ -15,7 +15,7 @@ from kohonen_rs.cli.image_options import INPUT, OUTPUT, encoder_options, read_in
 def compress(image: Path, output: Path, max_pixels: int, **options: Any) -> None:
     """Compress an image to a .koh file."""
     from kohonen_rs import codec
-    from kohonen_rs.io.atomic import atomic_path
+    from kohonen_rs.support.atomic import atomic_path
 
     with atomic_path(output, [image]) as draft:
         pixels, metadata = read_input(image, max_pixels)

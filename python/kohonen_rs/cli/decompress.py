@@ -23,8 +23,8 @@ def decompress(file: Path, output: Path, max_pixels: int, n_jobs: int | None) ->
     import numpy as np
 
     from kohonen_rs import codec
-    from kohonen_rs.io.atomic import atomic_path, refuse_overwriting
-    from kohonen_rs.io.images import Picture, check_writable, write_picture
+    from kohonen_rs.codec.pictures import Picture, check_writable, write_picture
+    from kohonen_rs.support.atomic import atomic_path, refuse_overwriting
 
     refuse_overwriting(output, [file])
     data = file.read_bytes()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kohonen_rs.cli.compare import draw_comparison
-from kohonen_rs.io.atomic import atomic_path
+from kohonen_rs.support.atomic import atomic_path
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -82,7 +82,7 @@ def compress_photo(folder: Path) -> str:
     """Save `codec.png`, made from a photo that matplotlib ships, and return a line to print."""
     from matplotlib import get_data_path
 
-    from kohonen_rs.io.images import read_picture
+    from kohonen_rs.codec.pictures import read_picture
 
     photo = read_picture(Path(get_data_path(), "sample_data", "grace_hopper.jpg"))
     # The photo is a JPEG file. Cropping it off the 8×8 grid keeps JPEG from finding its old blocks.

@@ -9,7 +9,7 @@ import click
 from kohonen_rs._core import codec as _core
 
 if TYPE_CHECKING:
-    from kohonen_rs.io.images import Picture
+    from kohonen_rs.codec.pictures import Picture
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
@@ -65,7 +65,7 @@ def read_input(path: Path, max_pixels: int) -> "Picture":
     from PIL import Image
 
     from kohonen_rs import codec
-    from kohonen_rs.io.images import Picture, read_picture
+    from kohonen_rs.codec.pictures import Picture, read_picture
 
     with path.open("rb") as file:
         if file.read(len(_core.MAGIC)) == _core.MAGIC:

@@ -16,7 +16,7 @@ from kohonen_rs.cli.table_options import (
     row_progress,
     tell,
 )
-from kohonen_rs.io.atomic import atomic_path
+from kohonen_rs.support.atomic import atomic_path
 
 
 @click.command()
@@ -39,8 +39,8 @@ def predict(
     Writes every data row of TABLE as CSV, adding unit, row, col, cluster and distance. Columns are
     matched by name, and the --missing codes of training still apply.
     """
-    from kohonen_rs.io.tables import Options, open_table
-    from kohonen_rs.table_map.answers import TableMap
+    from kohonen_rs.tables.answers import TableMap
+    from kohonen_rs.tables.reading import Options, open_table
 
     require_csv_name(output)
     with ExitStack() as stack:

@@ -58,7 +58,7 @@ def segment(files: Sequence[Path], out: Path, join_coplanar: bool, **options: An
     from tqdm import tqdm
 
     from kohonen_rs import segmentation
-    from kohonen_rs.range_image import RangeImage
+    from kohonen_rs.surface.image import RangeImage
 
     camera = {name: options.pop(name) for name in ("fx", "fy", "cx", "cy", "scale", "spacing")}
     camera = {name: value for name, value in camera.items() if value is not None}
@@ -87,7 +87,7 @@ def segment(files: Sequence[Path], out: Path, join_coplanar: bool, **options: An
 
 def _outputs(files: Sequence[Path], out: Path) -> dict[Path, list[Path]]:
     """Each input's three outputs, which are all different and none of which is an input."""
-    from kohonen_rs.io.atomic import refuse_overwriting
+    from kohonen_rs.support.atomic import refuse_overwriting
 
     files = list({os.path.abspath(file): file for file in files}.values())
     if out.suffix.lower() == ".png" and not out.is_dir():
@@ -118,8 +118,8 @@ def _names(files: Sequence[Path]) -> list[str]:
 def _write(result: "Segmentation", paths: Sequence[Path]) -> None:
     from PIL import Image
 
-    from kohonen_rs.io.atomic import atomic_path
     from kohonen_rs.segmentation.preview import preview
+    from kohonen_rs.support.atomic import atomic_path
 
     if result.n_regions > 0xFFFF:
         raise ValueError(f"{result.n_regions} regions do not fit 16 bits; raise --min-size")

@@ -16,7 +16,7 @@ from kohonen_rs.cli.table_options import (
     row_progress,
     tell,
 )
-from kohonen_rs.io.atomic import atomic_path
+from kohonen_rs.support.atomic import atomic_path
 
 _SLOW_VALUES = 50_000_000
 
@@ -68,13 +68,13 @@ def train(
     TABLE is a CSV, TSV, .xlsx, Parquet, .npy or SOM_PAK .dat file of any length. Its numeric
     columns are used, and its layout is recognized; the last options are for when that fails.
     """
-    from kohonen_rs.analysis.clusters import cluster_count
-    from kohonen_rs.geometry import Lattice
-    from kohonen_rs.io.tables import Options, open_table
-    from kohonen_rs.io.tables.features import gather_features
+    from kohonen_rs.clusters.units import cluster_count
+    from kohonen_rs.learning.geometry import Lattice
     from kohonen_rs.models.map import Map
-    from kohonen_rs.table_map.answers import TableMap
-    from kohonen_rs.table_map.fit import Fit
+    from kohonen_rs.tables.answers import TableMap
+    from kohonen_rs.tables.fit import Fit
+    from kohonen_rs.tables.reading import Options, open_table
+    from kohonen_rs.tables.reading.features import gather_features
 
     if shape != "auto":  # Impossible sizes are refused before the table is read.
         cluster_count(clusters, Lattice.checked(shape, topology, 8, False).units)
@@ -105,7 +105,7 @@ def train(
         som.save(drafts[output])
         tell(() if quiet else fit.describe())
         if report is not None:
-            from kohonen_rs.table_map.report import report_page
+            from kohonen_rs.tables.report import report_page
 
             page = report_page(table.name, notes, features, fit)
             drafts[report].write_text(page, encoding="utf-8", errors="replace")

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
-from kohonen_rs import checks
 from kohonen_rs._core import codec as _core
-from kohonen_rs.io.images import Picture, Pixels, from_pillow
+from kohonen_rs.codec.pictures import Picture, Pixels, from_pillow
+from kohonen_rs.support import checks
 
 MAX_PIXELS: int = _core.MAX_PIXELS
 

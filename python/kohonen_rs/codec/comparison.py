@@ -7,7 +7,7 @@ import numpy as np
 
 from kohonen_rs.codec.coding import decode, encode
 from kohonen_rs.codec.measure import Bytes, from_jpeg, psnr, ssim, to_jpeg
-from kohonen_rs.io.images import JPEG_LONGEST_SIDE, Pixels, to_8_bits
+from kohonen_rs.codec.pictures import JPEG_LONGEST_SIDE, Pixels, to_8_bits
 
 _QUALITIES = 5, 15, 35, 60, 75, 87, 95
 

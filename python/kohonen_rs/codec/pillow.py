@@ -9,7 +9,7 @@ from PIL import Image, ImageFile
 
 from kohonen_rs._core import codec as _core
 from kohonen_rs.codec.coding import decode, encode, info
-from kohonen_rs.io.images import Picture, from_pillow, pillow_info, to_pillow
+from kohonen_rs.codec.pictures import Picture, from_pillow, pillow_info, to_pillow
 
 FORMAT = "KOH"
 _OPTIONS = inspect.signature(encode).parameters.keys() - {"image", "metadata"}

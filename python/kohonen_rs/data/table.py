@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from kohonen_rs import _core, checks
+from kohonen_rs import _core
 from kohonen_rs.data import convert
 from kohonen_rs.data.columns import Columns
 from kohonen_rs.data.convert import Floats
+from kohonen_rs.support import checks
 
 BLOCK_BYTES = 16 << 20
 """The most that is copied at a time."""

@@ -5,15 +5,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kohonen_rs import _core, checks
+from kohonen_rs import _core
 from kohonen_rs.data import Table
 from kohonen_rs.data.convert import Floats
 from kohonen_rs.estimators.base import Estimator
-from kohonen_rs.geometry import MAX_UNITS, Space
+from kohonen_rs.learning import batch, online
+from kohonen_rs.learning.geometry import MAX_UNITS, Space
+from kohonen_rs.learning.start import Units, prototypes, without_copies
+from kohonen_rs.learning.statistics import Seen
 from kohonen_rs.models.quantizer import Quantizer
-from kohonen_rs.training import batch, online
-from kohonen_rs.training.start import Units, prototypes, without_copies
-from kohonen_rs.training.statistics import Seen
+from kohonen_rs.support import checks
 
 
 class AVQ(Quantizer, Estimator):

@@ -8,17 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 
-from kohonen_rs import _core, checks
+from kohonen_rs import _core
 from kohonen_rs.data import Table, as_whole
 from kohonen_rs.data.convert import Floats
 from kohonen_rs.estimators.base import Estimator
 from kohonen_rs.estimators.supervised import require_targets
-from kohonen_rs.geometry import MAX_UNITS, Lattice, Space
+from kohonen_rs.learning.geometry import MAX_UNITS, Lattice, Space
+from kohonen_rs.learning.online import steps_for_free_units
+from kohonen_rs.learning.schedule import Schedule
+from kohonen_rs.learning.search import Codebook
+from kohonen_rs.learning.start import Sample, Units, given_units, prototypes
 from kohonen_rs.models.unit_model import UnitModel
-from kohonen_rs.search import Codebook
-from kohonen_rs.training.online import steps_for_free_units
-from kohonen_rs.training.schedule import Schedule
-from kohonen_rs.training.start import Sample, Units, given_units, prototypes
+from kohonen_rs.support import checks
 
 _STEPS_PER_UNIT = 1000
 

@@ -2,15 +2,15 @@
 
 from typing import Any
 
+from kohonen_rs.estimators import model_file
 from kohonen_rs.estimators.avq import AVQ
 from kohonen_rs.estimators.counter_propagation import CounterPropagation
 from kohonen_rs.estimators.lvq import LVQ
 from kohonen_rs.estimators.som import SOM
 from kohonen_rs.estimators.som_classifier import SOMClassifier
 from kohonen_rs.estimators.som_clustering import SOMClustering
-from kohonen_rs.io import model_file
-from kohonen_rs.io.atomic import PathLike
 from kohonen_rs.models import som_pak
+from kohonen_rs.support.atomic import PathLike
 
 CLASSES = {
     cls.__name__: cls for cls in (SOM, SOMClustering, SOMClassifier, AVQ, LVQ, CounterPropagation)

@@ -8,18 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 
-from kohonen_rs import _core, checks
+from kohonen_rs import _core
 from kohonen_rs.data import Table
 from kohonen_rs.data.convert import Floats
 from kohonen_rs.data.table import in_parts
 from kohonen_rs.estimators.base import Estimator
 from kohonen_rs.estimators.supervised import commonest, encode_labels
-from kohonen_rs.geometry import MAX_UNITS, Space
+from kohonen_rs.learning import online
+from kohonen_rs.learning.geometry import MAX_UNITS, Space
+from kohonen_rs.learning.progress import Record
+from kohonen_rs.learning.search import Codebook
+from kohonen_rs.learning.start import Units, class_prototypes, given_units
 from kohonen_rs.models.unit_model import UnitModel
-from kohonen_rs.search import Codebook
-from kohonen_rs.training import online
-from kohonen_rs.training.progress import Record
-from kohonen_rs.training.start import Units, class_prototypes, given_units
+from kohonen_rs.support import checks
 
 
 class _Stage(NamedTuple):

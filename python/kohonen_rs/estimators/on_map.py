@@ -4,11 +4,11 @@ from typing import Any
 
 from sklearn.base import clone
 
-from kohonen_rs import checks
 from kohonen_rs.data import Table
 from kohonen_rs.estimators.base import Estimator
 from kohonen_rs.estimators.som import SOM
-from kohonen_rs.search import Codebook
+from kohonen_rs.learning.search import Codebook
+from kohonen_rs.support import checks
 
 
 class OnMap(Estimator):

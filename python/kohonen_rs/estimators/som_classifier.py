@@ -9,15 +9,15 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse, special
 from sklearn.base import ClassifierMixin
 
-from kohonen_rs import checks
-from kohonen_rs.blas import one_blas_thread
 from kohonen_rs.data import Table, as_table
 from kohonen_rs.data.convert import Floats
 from kohonen_rs.data.table import in_parts
 from kohonen_rs.estimators.on_map import OnMap
 from kohonen_rs.estimators.som import SOM
 from kohonen_rs.estimators.supervised import encode_labels
-from kohonen_rs.search import Codebook
+from kohonen_rs.learning.search import Codebook
+from kohonen_rs.support import checks
+from kohonen_rs.support.blas import one_blas_thread
 
 _RESPONDERS = 8
 _PERCEPTRON_ROWS = 200_000

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 
-from kohonen_rs.analysis.clusters import cluster_count
+from kohonen_rs.clusters.units import cluster_count
 from kohonen_rs.data import as_table
 from kohonen_rs.data.table import Indices
 from kohonen_rs.estimators.on_map import OnMap

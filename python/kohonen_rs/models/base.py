@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from kohonen_rs.data import Table, as_table
 from kohonen_rs.data.columns import Columns, aligned
-from kohonen_rs.io import model_file
-from kohonen_rs.io.atomic import PathLike
+from kohonen_rs.estimators import model_file
+from kohonen_rs.support.atomic import PathLike
 
 
 class Model:

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kohonen_rs import _core, checks
-from kohonen_rs.analysis import clusters
+from kohonen_rs import _core
+from kohonen_rs.clusters import units as clusters
 from kohonen_rs.data.convert import Floats
 from kohonen_rs.data.table import Indices
 from kohonen_rs.data.totals import mean_over
-from kohonen_rs.geometry import Lattice
+from kohonen_rs.learning.geometry import Lattice
+from kohonen_rs.learning.search import Codebook
 from kohonen_rs.models.quantizer import Quantizer
-from kohonen_rs.search import Codebook
+from kohonen_rs.support import checks
 
 
 class FittedMap(Quantizer):
@@ -84,7 +85,7 @@ class FittedMap(Quantizer):
             which gives a dict from each distinct value to its share of every unit.
         by : (rows,), a group for each row. The result is then a dict with an entry for each group.
         """
-        from kohonen_rs.analysis.summaries import STATISTICS, summarize
+        from kohonen_rs.clusters.summaries import STATISTICS, summarize
 
         checks.choice("statistic", statistic, STATISTICS)
         return summarize(np.asarray(self.predict(X)), self._shape, values, statistic, by)

@@ -7,17 +7,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kohonen_rs import _core, checks
+from kohonen_rs import _core
 from kohonen_rs.data import Table, as_table, as_whole
 from kohonen_rs.data.columns import Columns
 from kohonen_rs.data.convert import Floats, to_array
-from kohonen_rs.geometry import Lattice, Space
+from kohonen_rs.learning import batch, online
+from kohonen_rs.learning.epochs import Tolerance, Training
+from kohonen_rs.learning.geometry import Lattice, Space
+from kohonen_rs.learning.schedule import Schedule
+from kohonen_rs.learning.start import Sample, Units, given_units, prototypes
+from kohonen_rs.learning.statistics import Seen
 from kohonen_rs.models.fitted_map import FittedMap
-from kohonen_rs.training import batch, online
-from kohonen_rs.training.epochs import Tolerance, Training
-from kohonen_rs.training.schedule import Schedule
-from kohonen_rs.training.start import Sample, Units, given_units, prototypes
-from kohonen_rs.training.statistics import Seen
+from kohonen_rs.support import checks
 
 _DEFAULT_SIGMA = {
     "gaussian": (0.25, 0.5),

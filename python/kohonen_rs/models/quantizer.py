@@ -6,17 +6,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kohonen_rs import _core, checks
+from kohonen_rs import _core
 from kohonen_rs.data import Table
 from kohonen_rs.data.convert import Floats
 from kohonen_rs.data.table import Indices, Weights
 from kohonen_rs.data.totals import mean_over, sum_over
-from kohonen_rs.geometry import Space
+from kohonen_rs.learning.epochs import Training
+from kohonen_rs.learning.geometry import Space
+from kohonen_rs.learning.search import Codebook
+from kohonen_rs.learning.start import Units
+from kohonen_rs.learning.statistics import Seen
 from kohonen_rs.models.unit_model import UnitModel
-from kohonen_rs.search import Codebook
-from kohonen_rs.training.epochs import Training
-from kohonen_rs.training.start import Units
-from kohonen_rs.training.statistics import Seen
+from kohonen_rs.support import checks
 
 
 class Quantizer(UnitModel):

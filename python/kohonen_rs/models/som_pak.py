@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kohonen_rs.data import as_table
-from kohonen_rs.io.atomic import PathLike
-from kohonen_rs.io.som_pak import SomPakFile, write_vectors
+from kohonen_rs.estimators.som_pak_file import SomPakFile, write_vectors
 from kohonen_rs.models.map import Map
+from kohonen_rs.support.atomic import PathLike
 
 _TOPOLOGIES = {"hexa": "hexagonal", "rect": "rectangular"}
 

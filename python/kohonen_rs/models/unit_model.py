@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kohonen_rs import checks
 from kohonen_rs.data import Table, as_table
 from kohonen_rs.data.columns import require_same_columns
 from kohonen_rs.data.convert import Floats, as_floats
-from kohonen_rs.geometry import Space
+from kohonen_rs.learning.geometry import Space
+from kohonen_rs.learning.online import Feed
+from kohonen_rs.learning.progress import Record
+from kohonen_rs.learning.search import Codebook
+from kohonen_rs.learning.statistics import Seen, with_scaling
 from kohonen_rs.models.base import Model
-from kohonen_rs.search import Codebook
-from kohonen_rs.training.online import Feed
-from kohonen_rs.training.progress import Record
-from kohonen_rs.training.statistics import Seen, with_scaling
+from kohonen_rs.support import checks
 
 
 class UnitModel(Model):

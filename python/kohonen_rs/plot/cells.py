@@ -15,9 +15,9 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
-from kohonen_rs import checks
-from kohonen_rs.geometry import Lattice
+from kohonen_rs.learning.geometry import Lattice
 from kohonen_rs.models.map import Map
+from kohonen_rs.support import checks
 
 Points = NDArray[np.float64]
 

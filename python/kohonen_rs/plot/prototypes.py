@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
-from kohonen_rs import checks
 from kohonen_rs.data.convert import Floats
 from kohonen_rs.models.map import Map
 from kohonen_rs.plot.cells import (
@@ -20,6 +19,7 @@ from kohonen_rs.plot.cells import (
     lattice_of,
     literal,
 )
+from kohonen_rs.support import checks
 
 _MAX_DOTS = 20_000
 

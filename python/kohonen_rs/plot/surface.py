@@ -11,8 +11,8 @@ from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
-from kohonen_rs.range_image import RangeImage
 from kohonen_rs.surface import Edge, SurfaceFeatures, SurfaceType, surface_features
+from kohonen_rs.surface.image import RangeImage
 
 _EDGE_COLORS = "white", "black", "#d55e00", "#0072b2"
 _TYPE_COLORS = (

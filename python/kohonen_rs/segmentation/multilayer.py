@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kohonen_rs import _core, checks
-from kohonen_rs.range_image import RangeImage
+from kohonen_rs import _core
 from kohonen_rs.segmentation.result import Labels, ranked, relabeled
 from kohonen_rs.segmentation.tree import Tree
+from kohonen_rs.support import checks
 from kohonen_rs.surface import surface_features
+from kohonen_rs.surface.image import RangeImage
 
 _LAYERS = 16, 8, 4, 2, 1
 _WEIGHTS = 0.7, 1.0, 0.1, 0.05

@@ -5,10 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from kohonen_rs import _core, checks
-from kohonen_rs.range_image import RangeImage, require_image
+from kohonen_rs import _core
 from kohonen_rs.segmentation.multilayer import closed_nodes
 from kohonen_rs.segmentation.result import LEVELS, Hierarchy, Level, Segmentation, ranked
+from kohonen_rs.support import checks
+from kohonen_rs.surface.image import RangeImage, require_image
 
 # Each round fuses within this share of the usual tolerance, and then lets the pixels compete.
 # Early rounds are strict, because a unit that straddles a crease would tie its two sides together.

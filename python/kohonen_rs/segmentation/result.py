@@ -7,10 +7,11 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from kohonen_rs import _core, checks
-from kohonen_rs.range_image import RangeImage
+from kohonen_rs import _core
 from kohonen_rs.segmentation.tree import Tree
+from kohonen_rs.support import checks
 from kohonen_rs.surface import Edge, SurfaceType
+from kohonen_rs.surface.image import RangeImage
 
 Level = Literal["planes", "surfaces", "objects"]
 LEVELS: tuple[Level, ...] = get_args(Level)

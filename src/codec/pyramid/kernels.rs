@@ -87,6 +87,10 @@ pub fn widen_line<S: Simd, const SHORT: bool>(
 
 /// Adds (weight · multiplier + 64) >> 7 to the 8×8 samples that start `samples`.
 #[inline(always)]
+#[expect(
+    unsafe_code,
+    reason = "the crate's one unchecked access; see its safety comment"
+)]
 pub fn add_block<S: Simd>(
     simd: S,
     weights: &[i8; 64],

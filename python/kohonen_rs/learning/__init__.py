@@ -1,0 +1,1 @@
+"""Search, geometry, starts, schedules and the loops over epochs. The core does the rows."""

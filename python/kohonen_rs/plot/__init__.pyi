@@ -1,0 +1,17 @@
+from .codec import comparison as comparison
+from .maps import class_shares as class_shares
+from .maps import cluster_borders as cluster_borders
+from .maps import clusters as clusters
+from .maps import component_planes as component_planes
+from .maps import heatmap as heatmap
+from .maps import hits as hits
+from .maps import labels as labels
+from .maps import umatrix as umatrix
+from .prototypes import lattice as lattice
+from .prototypes import learning_curve as learning_curve
+from .prototypes import prototype_curves as prototype_curves
+from .prototypes import prototype_images as prototype_images
+from .segmentation import abstraction_tree as abstraction_tree
+from .segmentation import regions as regions
+from .segmentation import tree_levels as tree_levels
+from .surface import surface_maps as surface_maps

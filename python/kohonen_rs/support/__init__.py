@@ -1,0 +1,1 @@
+"""What every job needs: argument checks, atomic writes, progress bars and the BLAS limit."""
