@@ -50,8 +50,8 @@ def test_the_specification_is_enough_to_decode(path):
 
 
 def test_the_specification_names_the_shipped_tables():
-    specification = (HERE.parents[1] / "docs/koh-format.md").read_text(encoding="utf-8")
-    assert hashlib.sha256(REFERENCE["TABLES"]).hexdigest() in specification
+    specification = (HERE.parents[1] / "docs/koh-pyramid.md").read_text(encoding="utf-8")
+    assert hashlib.sha256(REFERENCE["PYRAMID"]["TABLES"]).hexdigest() in specification
 
 
 @each_golden
