@@ -4,12 +4,43 @@ Each subcommand is the function of the same name in a module of this package. Th
 nothing heavier than click at the top, which keeps `--help` quick.
 """
 
+import io
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
 import click
 
+from kohonen_rs.support.atomic import remove_drafts
+
 _COMMANDS = "demo", "train", "predict", "segment", "compress", "decompress", "compare"
+_STOP_SIGNALS = [s for s in signal.Signals if s.name in ("SIGTERM", "SIGHUP", "SIGBREAK")]
+
+
+def _stop(number: int, _: object) -> None:
+    """Remove the drafts, and then die of the signal, as whoever sent it expects."""
+    remove_drafts()
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    sys.exit(128 + number)  # The first process of a container does not die of its own signals.
+
+
+@contextmanager
+def _leaving_no_drafts() -> Iterator[None]:
+    """A signal that is already handled or ignored, as under nohup, stays so."""
+    may_handle = threading.current_thread() is threading.main_thread()
+    fatal = [s for s in _STOP_SIGNALS if may_handle and signal.getsignal(s) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, _stop)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
 
 
 class _Commands(click.Group):
@@ -24,11 +55,17 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         """Report bad input as a one-line error with exit status 1."""
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A name that the console cannot show must not cost the user the result.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            return super().invoke(ctx)
+            with _leaving_no_drafts():
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise
         except (ValueError, OSError, MemoryError) as error:
+            if isinstance(error, OSError) and error.filename and error.strerror:
+                raise click.ClickException(f"{error.filename}: {error.strerror}") from error
             raise click.ClickException(str(error) or type(error).__name__) from error
 
 
