@@ -173,6 +173,15 @@ impl<'a> Rows<'a> {
         self.0.cols
     }
 
+    /// One value.
+    #[inline(always)]
+    pub fn get(&self, row: usize, col: usize) -> f64 {
+        match self.0.values {
+            Values::F32(values) => values[row * self.cols() + col].into(),
+            Values::F64(values) => values[row * self.cols() + col],
+        }
+    }
+
     /// Fills `out` with the values from the start of `row` on.
     #[inline(always)]
     pub fn copy_from(&self, row: usize, out: &mut [f64]) {

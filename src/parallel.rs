@@ -16,6 +16,12 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use crate::error::{Error, Result};
 use crate::simd::{self, Level};
 
+/// More threads than this only take memory, whatever was asked for.
+const MAX_THREADS_PER_CORE: usize = 4;
+/// A helper's stack in bytes, as is Rust's default. Were it not given, starting a thread would read
+/// `RUST_MIN_STACK` while another thread may be changing the environment.
+const STACK_BYTES: usize = 2 << 20;
+/// How often the caller looks for an interrupt.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long a thread spins for another. Falling asleep costs about as much.
 const SPIN: Duration = Duration::from_micros(100);
@@ -56,11 +62,12 @@ impl<'a> Runner<'a> {
     }
 
     /// A runner for scikit-learn's `n_jobs`: −1 is every core, −2 all but one.
+    /// Like [`Self::new`] and [`Self::default`], it may read the environment.
     pub fn for_jobs(n_jobs: Option<isize>) -> Result<Self> {
         Ok(Self::new(match n_jobs {
             None => default_threads(),
             Some(0) => return Err(Error::invalid("n_jobs must not be 0")),
-            Some(n @ 1..) => n.unsigned_abs().min(4 * cores()),
+            Some(n @ 1..) => n.unsigned_abs().min(MAX_THREADS_PER_CORE * cores()),
             Some(n) => (cores() + 1).saturating_sub(n.unsigned_abs()),
         }))
     }
@@ -231,7 +238,7 @@ impl<'a> Runner<'a> {
     }
 }
 
-/// A panic in a job reaches the caller through rayon, so poisoning has nothing to add.
+/// Locks a mutex even if it is poisoned: rayon hands the panic behind that to the caller anyway.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -258,8 +265,14 @@ fn cores() -> usize {
 fn default_threads() -> usize {
     ["RAYON_NUM_THREADS", "OMP_NUM_THREADS"]
         .iter()
-        .find_map(|name| std::env::var(name).ok()?.parse().ok().filter(|&n| n > 0))
-        .unwrap_or_else(cores)
+        .find_map(|name| thread_limit(&std::env::var(name).ok()?))
+        .map_or_else(cores, |limit| limit.min(MAX_THREADS_PER_CORE * cores()))
+}
+
+/// OpenMP takes a list with a limit for each level of nesting, of which the first is ours.
+fn thread_limit(setting: &str) -> Option<usize> {
+    let outermost = setting.split(',').next()?;
+    outermost.trim().parse().ok().filter(|&limit| limit > 0)
 }
 
 /// The pool of this size, or none if threads cannot be started: the caller then works alone.
@@ -279,7 +292,13 @@ fn pool(threads: usize) -> Option<Arc<ThreadPool>> {
         return Some(pool.clone());
     }
     let builder = ThreadPoolBuilder::new().thread_name(|index| format!("kohonen-{index}"));
-    let pool = Arc::new(builder.num_threads(threads).build().ok()?);
+    let pool = Arc::new(
+        builder
+            .num_threads(threads)
+            .stack_size(STACK_BYTES)
+            .build()
+            .ok()?,
+    );
     pools.insert(key, pool.clone());
     Some(pool)
 }
@@ -292,6 +311,12 @@ mod tests {
     fn results_keep_the_order_of_the_jobs() {
         let squares = Runner::new(4).map(0..1000, |i| Ok(i * i)).unwrap();
         assert_eq!(squares, (0..1000).map(|i| i * i).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn the_outermost_limit_of_openmp_counts() {
+        let limits = ["3", "1,1", " 2 , 8", "0", "", "many"].map(thread_limit);
+        assert_eq!(limits, [Some(3), Some(1), Some(2), None, None, None]);
     }
 
     #[test]

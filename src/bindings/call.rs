@@ -38,7 +38,9 @@ pub fn run<T: Send>(
             .map_err(|error| *lock(&raised) = Some(error))
             .is_err()
     };
-    let outcome = py.detach(|| work(&Runner::for_jobs(n_jobs)?.with_interrupt(&signalled)));
+    // This reads the environment, which another Python thread may change once the GIL is released.
+    let runner = Runner::for_jobs(n_jobs)?.with_interrupt(&signalled);
+    let outcome = py.detach(|| work(&runner));
     lock(&raised).take().map_or_else(|| Ok(outcome?), Err)
 }
 
@@ -75,4 +77,9 @@ pub fn new_array<'py, T: Element, D: Dimension>(
     let arguments = (PyTuple::new(py, shape)?, T::get_dtype(py));
     let array = EMPTY.import(py, "numpy", "empty")?.call1(arguments)?;
     Ok(array.cast_into()?)
+}
+
+/// The names of some choices, for Python to check its arguments against.
+pub fn names<'py, T>(py: Python<'py>, choices: &[(&str, T)]) -> PyResult<Bound<'py, PyTuple>> {
+    PyTuple::new(py, choices.iter().map(|choice| choice.0))
 }

@@ -46,11 +46,11 @@ pub enum Table<'py> {
 /// Optional values, one for each row or feature.
 pub type Column<'py> = Option<Array<'py, f64>>;
 
-/// `kohonen_rs.geometry.Space`: the metric, feature weights, offset and scale.
+/// `kohonen_rs.learning.geometry.Space`: the metric, feature weights, offset and scale.
 #[derive(FromPyObject)]
 pub struct SpaceSpec<'py>(String, Column<'py>, Column<'py>, Column<'py>);
 
-/// `kohonen_rs.geometry.Lattice`: the shape, topology, connectivity and wrap flags.
+/// `kohonen_rs.learning.geometry.Lattice`: the shape, topology, connectivity and wrap flags.
 #[derive(FromPyObject)]
 pub struct LatticeSpec(Vec<usize>, String, u8, Vec<bool>);
 

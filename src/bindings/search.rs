@@ -4,7 +4,7 @@ use numpy::prelude::*;
 use numpy::{PyArray1, PyArray2};
 use pyo3::prelude::*;
 
-use super::call::{new_array, run, values_mut};
+use super::call::{names, new_array, run, values_mut};
 use super::intake::{SpaceSpec, Table};
 use crate::matrix::RowBuffer;
 use crate::search::{self, NO_UNIT};
@@ -76,6 +76,8 @@ fn as_units<'py>(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("MAX_UNITS", search::MAX_UNITS)?;
+    module.add("METRICS", names(module.py(), &search::Metric::NAMED)?)?;
     module.add_class::<Searcher>()?;
     module.add_function(wrap_pyfunction!(as_units, module)?)
 }

@@ -36,6 +36,14 @@ pub struct Kernel {
 }
 
 impl Neighborhood {
+    /// Each with the name that users know it by.
+    pub const NAMED: [(&str, Self); 4] = [
+        ("gaussian", Self::Gaussian),
+        ("bubble", Self::Bubble),
+        ("mexican_hat", Self::MexicanHat),
+        ("triangle", Self::Triangle),
+    ];
+
     /// Φ for this σ. The endless shapes are cut where exp(−q) falls below exp(−`depth`).
     #[inline(always)]
     pub fn kernel(self, sigma: f64, depth: f64) -> Kernel {
@@ -90,13 +98,7 @@ impl std::str::FromStr for Neighborhood {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let choices = [
-            ("gaussian", Self::Gaussian),
-            ("bubble", Self::Bubble),
-            ("mexican_hat", Self::MexicanHat),
-            ("triangle", Self::Triangle),
-        ];
-        choose("neighborhood", name, &choices)
+        choose("neighborhood", name, &Self::NAMED)
     }
 }
 

@@ -54,16 +54,20 @@ impl Schedule {
     }
 }
 
+impl Decay {
+    /// Each with the name that users know it by.
+    pub const NAMED: [(&str, Self); 3] = [
+        ("exponential", Self::Exponential),
+        ("linear", Self::Linear),
+        ("inverse", Self::Inverse),
+    ];
+}
+
 impl std::str::FromStr for Decay {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let choices = [
-            ("exponential", Self::Exponential),
-            ("linear", Self::Linear),
-            ("inverse", Self::Inverse),
-        ];
-        choose("decay", name, &choices)
+        choose("decay", name, &Self::NAMED)
     }
 }
 

@@ -4,14 +4,20 @@
 
 use fearless_simd::prelude::*;
 
+use super::bulk::Bulk;
 use super::space::{Metric, Space};
 use crate::error::Result;
 use crate::matrix::{Rows, load_pair};
 use crate::memory::filled;
 use crate::simd::{MAX_LANES, transpose};
 
+/// The units that are looked at to see whether the codebook's mean lies among them.
+const UNIT_PROBES: usize = 5;
+/// No unit lies farther out in the frame than this, so that sums of squares stay finite in `f32`.
+const FARTHEST_UNIT: f64 = 1e12;
+
 /// The map x ↦ (x − center) · factor. Both are padded with zeros to whole vectors.
-pub struct Frame {
+pub struct SearchFrame {
     center: Vec<f64>,
     factor: Vec<f64>,
     features: usize,
@@ -28,7 +34,7 @@ pub fn power_of_two(value: f64) -> f64 {
     }
 }
 
-impl Frame {
+impl SearchFrame {
     /// The frame for points that lie within about `extents` of `center`.
     pub fn new(center: &[f64], extents: &[f64], space: &Space) -> Self {
         let mut center = center.to_vec();
@@ -70,6 +76,14 @@ impl Frame {
                 for ((extent, w), center) in extents.iter_mut().zip(unit).zip(&center) {
                     *extent = (w - center).abs().max(*extent);
                 }
+            }
+            // A wild unit drags the mean away from all the others, which would then round alike.
+            let bulk = Bulk::of(&Rows::new(codebook, features), space.factors(), UNIT_PROBES);
+            let offset = bulk.distance(&center);
+            if offset > bulk.fence() {
+                let shrink = (bulk.radius / offset).max(FARTHEST_UNIT.recip());
+                extents.iter_mut().for_each(|extent| *extent *= shrink);
+                center = bulk.center;
             }
         }
         Self::new(&center, &extents, space)
@@ -133,7 +147,7 @@ pub struct Packet<S: Simd> {
 
 impl<S: Simd> Packet<S> {
     #[inline(always)]
-    pub fn new(simd: S, frame: &Frame) -> Result<Self> {
+    pub fn new(simd: S, frame: &SearchFrame) -> Result<Self> {
         let zero = S::f32s::splat(simd, 0.0);
         let columns = filled(zero, frame.padded())?;
         Ok(Self {
@@ -175,7 +189,7 @@ impl<S: Simd> Packet<S> {
     pub fn load(
         &mut self,
         simd: S,
-        frame: &Frame,
+        frame: &SearchFrame,
         rows: &Rows,
         members: &[u32],
         next: &[u32],

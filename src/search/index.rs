@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use fearless_simd::{dispatch, prelude::*};
 
 use super::fold::{Fold, Tolerance};
-use super::frame::Frame;
+use super::frame::SearchFrame;
 use super::plan::Plan;
 use super::prune::Tiles;
 use super::scan::Groups;
@@ -23,7 +23,7 @@ const LEAST_SQUARES: f64 = 1e-16;
 
 /// The codebook in the frame. Each layout is made when a search first needs it.
 pub struct Index {
-    pub frame: Frame,
+    pub frame: SearchFrame,
     /// Whether an infinity can pass for a missing value, as it does times a weight of zero.
     pub hides_infinity: bool,
     /// Row-major, padded to whole vectors.
@@ -43,7 +43,7 @@ impl Index {
 
     #[inline(always)]
     fn build<S: Simd>(simd: S, codebook: &[f64], space: &Space) -> Result<Self> {
-        let frame = Frame::around(codebook, space);
+        let frame = SearchFrame::around(codebook, space);
         let features = space.features();
         let metric = space.metric();
         let mut buffer = Vec::new();

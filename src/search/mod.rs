@@ -6,6 +6,7 @@
 //! strategy, SIMD level and thread count gives the same answer. A few rows take the `direct` way.
 
 mod block;
+mod bulk;
 mod direct;
 mod fold;
 mod frame;
@@ -25,19 +26,22 @@ use std::sync::OnceLock;
 use fearless_simd::dispatch;
 
 use self::block::Block;
+pub use self::bulk::Bulk;
 pub(crate) use self::fold::{CHAINS, Fold, with_constant_fold};
-pub(crate) use self::frame::{Frame, Packet, power_of_two};
+pub(crate) use self::frame::{Packet, SearchFrame, power_of_two};
 use self::index::{Index, shared};
 use self::plan::Plan;
 pub use self::plan::Strategy;
-pub(crate) use self::scan::{GROUP, Groups};
+pub(crate) use self::scan::Groups;
 pub use self::settle::NO_UNIT;
 use self::settle::{Found, Judge};
+pub(crate) use self::sink::GROUP;
 pub use self::space::{Distance, Metric, Space};
 use crate::error::{Error, Result};
 use crate::matrix::{Matrix, RowBuffer, Rows, all_finite};
 use crate::memory::{filled, resize};
 use crate::parallel::Runner;
+use crate::simd::ByteDot;
 
 /// The most units in a codebook.
 pub const MAX_UNITS: usize = 1 << 24;
@@ -223,7 +227,7 @@ impl Searcher {
             rows,
             shape,
             k,
-            runner.level(),
+            ByteDot::at(runner.level()),
         );
         let index = if directly {
             None

@@ -1,11 +1,90 @@
 //! The choice between the strategies, and what each is expected to cost.
+//!
+//! A cost is counted in *steps*: the time that the scan takes for one feature of one unit and one
+//! row. The costs are fitted to `benches/search.rs`.
 
 use super::screen;
 use super::space::Metric;
-use crate::simd::{ByteDot, Level};
+use crate::simd::ByteDot;
 
-/// Screening is tried if it promises this share of the scan's time, since it does not always succeed.
-const SURE_GAIN: f64 = 0.9;
+/// Steps in one cycle of a processor with AVX-512.
+const STEPS_PER_CYCLE: f64 = 30.0;
+/// The scan's steps for a unit beyond its features: keeping the least score.
+const SCAN_UPKEEP: f64 = 1.5;
+/// What each rank after the first adds to the scan.
+const SCAN_RANK: RankCost = RankCost {
+    unit: 2.5,
+    busy_units: 1000.0,
+    row: 0.0,
+};
+/// What each rank after the first adds to screening.
+const SCREEN_RANK: RankCost = RankCost {
+    unit: 3.0,
+    busy_units: 2000.0,
+    row: 2000.0,
+};
+/// Screening with one instruction for a dot product of bytes.
+const SCREEN_SINGLE: Cost = Cost {
+    value: 0.27,
+    unit: 2.5,
+    feature: 20.0,
+    row: 2300.0,
+};
+/// Screening with three instructions for it.
+const SCREEN_PAIRED: Cost = Cost {
+    value: 0.42,
+    unit: 3.0,
+    feature: 12.0,
+    row: 1200.0,
+};
+/// Scoring one unit of a shortlist.
+const CANDIDATE: Cost = Cost {
+    value: 0.0,
+    unit: 0.0,
+    feature: 3.0,
+    row: 600.0,
+};
+/// Sorting a row for pruning, where the units are the landmarks.
+const ROUTE: Cost = Cost {
+    value: 1.0,
+    unit: SCAN_UPKEEP,
+    feature: 25.0,
+    row: 1300.0,
+};
+/// Cycles for loading a row and writing down its winner.
+const ROW_CYCLES: usize = 20;
+
+/// Screening can fail, so it is tried only if it should take at most this share of the scan's time.
+const SCREEN_MARGIN: f64 = 0.9;
+/// A unit that pruning leaves is scored at this share of the plain scan's speed.
+const PRUNED_SPEED: f64 = 0.8;
+/// Fewer rows than this do not repay rounding the codebook to bytes.
+const ROWS_TO_SCREEN: usize = 64;
+/// Pruning needs this many units, and this many steps for scanning them.
+const LEAST_TO_PRUNE: (usize, usize) = (256, 8000);
+/// Pruning is tried before screening from this many units on.
+const UNITS_TO_RIVAL_SCREENING: usize = 1024;
+/// With fewer features than this, screening gains too little to replace pruning on any processor.
+const FEATURES_TO_SCREEN: usize = 64;
+/// The rows that repay building the tiles: of a dense codebook, where pruning skips nearly
+/// everything, and of any other.
+const ROWS_TO_PRUNE: (usize, usize) = (8192, 32_768);
+/// A codebook is dense with this many units for each feature, and this many in all.
+const DENSE_CODEBOOK: (usize, usize) = (64, 2048);
+
+/// A table is cut into at least this many blocks, if that leaves each enough work.
+const LEAST_BLOCKS: usize = 8;
+/// The cycles of one block: enough to be worth a job, few enough to share out.
+const BLOCK_CYCLES: (usize, usize) = (100_000, 2_000_000);
+/// The rows of a block that is pruned. Sorted, more rows make tighter packets.
+const PRUNED_BLOCK_ROWS: (usize, usize) = (2048, 8192);
+/// An epoch reads a block twice, so it should stay in the second cache: this many values, within
+/// this range of rows.
+const CACHED_BLOCK: (usize, [usize; 2]) = (1 << 16, [4096, 16_384]);
+/// The most values in a block and its results, which bounds each thread's copies.
+const MAX_BLOCK_VALUES: usize = 1 << 20;
+/// Blocks are made of whole pairs of the widest packets, as screening takes them.
+const BLOCK_STEP: usize = screen::PACKETS * crate::simd::MAX_LANES;
 
 /// How to search. All give the same answer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -37,8 +116,34 @@ pub struct Plan {
     large_blocks: bool,
 }
 
-/// The time of one row's search, in that of scanning one feature of one unit. The constants are
-/// fitted to `benches/search.rs`.
+/// The steps that one row takes: for each value of the codebook, each unit, each feature, and once.
+struct Cost {
+    value: f64,
+    unit: f64,
+    feature: f64,
+    row: f64,
+}
+
+impl Cost {
+    fn of(&self, units: f64, features: f64) -> f64 {
+        units * (self.value * features + self.unit) + self.feature * features + self.row
+    }
+}
+
+/// The steps for keeping one more rank. After the first `busy_units`, few units enter the ranks.
+struct RankCost {
+    unit: f64,
+    busy_units: f64,
+    row: f64,
+}
+
+impl RankCost {
+    fn of(&self, units: f64) -> f64 {
+        self.unit * units.min(self.busy_units) + self.row
+    }
+}
+
+/// The steps of one row's search.
 struct Costs {
     scan: f64,
     screen: f64,
@@ -50,17 +155,18 @@ struct Costs {
 
 impl Costs {
     fn new([units, features]: [usize; 2], k: usize, dot: ByteDot) -> Self {
+        let landmarks = super::prune::landmarks(units);
         let (units, features, further) = (units as f64, features as f64, (k - 1) as f64);
         let screen = match dot {
-            ByteDot::Single => units * (0.27 * features + 2.5) + 20.0 * features + 2300.0,
-            ByteDot::Paired => units * (0.42 * features + 3.0) + 12.0 * features + 1200.0,
+            ByteDot::Single => SCREEN_SINGLE.of(units, features),
+            ByteDot::Paired => SCREEN_PAIRED.of(units, features),
             ByteDot::Portable => f64::INFINITY,
         };
         Self {
-            scan: units * (features + 1.5) + further * 2.5 * units.min(1000.0),
-            screen: screen + further * (3.0 * units.min(2000.0) + 2000.0),
-            candidate: 3.0 * features + 600.0,
-            route: (units / 16.0).min(128.0) * (features + 1.5) + 25.0 * features + 1300.0,
+            scan: units * (features + SCAN_UPKEEP) + further * SCAN_RANK.of(units),
+            screen: screen + further * SCREEN_RANK.of(units),
+            candidate: CANDIDATE.of(0.0, features),
+            route: ROUTE.of(landmarks as f64, features),
         }
     }
 }
@@ -73,9 +179,9 @@ impl Plan {
         rows: usize,
         [units, features]: [usize; 2],
         k: usize,
-        level: Level,
+        dot: ByteDot,
     ) -> Self {
-        let costs = Costs::new([units, features], k, ByteDot::at(level));
+        let costs = Costs::new([units, features], k, dot);
         let screenable = matches!(metric, Metric::Euclidean | Metric::Cosine)
             && features <= screen::MAX_FEATURES;
         if strategy != Strategy::Auto {
@@ -89,52 +195,98 @@ impl Plan {
                 large_blocks: prune,
             };
         }
-        let screen = screenable && rows >= 64 && costs.screen < SURE_GAIN * costs.scan;
+        let screen =
+            screenable && rows >= ROWS_TO_SCREEN && costs.screen < SCREEN_MARGIN * costs.scan;
         let rival = if screen { costs.screen } else { costs.scan };
-        let pruning_break_even = 0.8 * (rival - costs.route) / costs.scan;
-        let rows_to_repay_tiles = if units >= 64 * features.max(32) {
-            8192
-        } else {
-            32_768
-        };
-        let many_units =
-            units >= 256 && units * (features + 3) >= 8000 && rows >= rows_to_repay_tiles;
+        let dense = units >= (DENSE_CODEBOOK.0 * features).max(DENSE_CODEBOOK.1);
+        let prunable = units >= LEAST_TO_PRUNE.0
+            && units * (features + 3) >= LEAST_TO_PRUNE.1
+            && rows
+                >= if dense {
+                    ROWS_TO_PRUNE.0
+                } else {
+                    ROWS_TO_PRUNE.1
+                };
+        let rivals_screening = units >= UNITS_TO_RIVAL_SCREENING;
         Self {
-            prune: many_units && (!screen || units >= 1024),
+            prune: prunable && (!screen || rivals_screening),
             screen,
             forced: false,
-            pruning_break_even,
+            pruning_break_even: PRUNED_SPEED * (rival - costs.route) / costs.scan,
             longest_shortlist: 2 * k + ((costs.scan - costs.screen) / costs.candidate) as usize,
-            large_blocks: many_units && (features < 64 || units >= 1024),
+            large_blocks: prunable && (features < FEATURES_TO_SCREEN || rivals_screening),
         }
     }
 
     /// Rows in a block: enough to be worth a job, few enough to share out and to stay in cache.
     pub fn block_rows(&self, rows: usize, [units, features]: [usize; 2], k: usize) -> usize {
         let costs = Costs::new([units, features], 1, ByteDot::Single);
-        let cycles = 20 + (costs.scan.min(costs.screen) / 30.0) as usize;
+        let cycles = ROW_CYCLES + (costs.scan.min(costs.screen) / STEPS_PER_CYCLE) as usize;
+        let share = rows / LEAST_BLOCKS;
         let wanted = if self.large_blocks {
-            (rows / 8).clamp(2048, 8192)
+            share.clamp(PRUNED_BLOCK_ROWS.0, PRUNED_BLOCK_ROWS.1)
         } else {
-            (rows / 8)
-                .max(100_000 / cycles)
-                .min(2_000_000 / cycles)
-                .min(((1 << 16) / features).clamp(4096, 16_384))
+            let (values, [fewest, most]) = CACHED_BLOCK;
+            share
+                .clamp(BLOCK_CYCLES.0 / cycles, BLOCK_CYCLES.1 / cycles)
+                .min((values / features).clamp(fewest, most))
         };
-        let fitting = (1 << 20) / (features + k);
+        let fitting = MAX_BLOCK_VALUES / (features + k);
         // An even number of equal blocks keeps two threads busy to the end.
         let blocks = if rows > wanted {
             (rows / wanted.max(1)).next_multiple_of(2)
         } else {
             1
         };
-        rows.div_ceil(blocks)
-            .next_multiple_of(32)
-            .min(fitting / 32 * 32)
-            .max(if features <= screen::MAX_FEATURES {
-                32
+        // Rows too wide to be screened need only one packet.
+        let fewest = BLOCK_STEP
+            / if features <= screen::MAX_FEATURES {
+                1
             } else {
-                16
-            })
+                screen::PACKETS
+            };
+        rows.div_ceil(blocks)
+            .next_multiple_of(BLOCK_STEP)
+            .min(fitting / BLOCK_STEP * BLOCK_STEP)
+            .max(fewest)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether pruning and screening are tried.
+    fn tried(metric: Metric, rows: usize, shape: [usize; 2], dot: ByteDot) -> (bool, bool) {
+        let plan = Plan::new(Strategy::Auto, metric, rows, shape, 1, dot);
+        (plan.prune, plan.screen)
+    }
+
+    #[test]
+    fn each_kind_of_work_gets_its_strategy() {
+        for dot in [ByteDot::Single, ByteDot::Paired] {
+            let euclidean = |rows, shape| tried(Metric::Euclidean, rows, shape, dot);
+            assert_eq!(euclidean(1_000_000, [100, 3]), (false, false), "a palette");
+            assert_eq!(
+                euclidean(1_000_000, [4096, 3]),
+                (true, false),
+                "a large map of pixels"
+            );
+            assert_eq!(
+                euclidean(60_000, [400, 784]),
+                (false, true),
+                "small pictures"
+            );
+            assert_eq!(euclidean(250_000, [9216, 384]), (true, true), "embeddings");
+            assert_eq!(euclidean(10, [9216, 384]), (false, false), "a few rows");
+        }
+    }
+
+    #[test]
+    fn screening_needs_dot_products() {
+        let shape = [400, 784];
+        assert!(tried(Metric::Cosine, 1000, shape, ByteDot::Single).1);
+        assert!(!tried(Metric::Manhattan, 1000, shape, ByteDot::Single).1);
+        assert!(!tried(Metric::Euclidean, 1000, shape, ByteDot::Portable).1);
     }
 }

@@ -7,13 +7,10 @@ use fearless_simd::prelude::*;
 
 use super::fold::{Fold, with_constant_fold};
 use super::frame::Packet;
-use super::sink::Sink;
+use super::sink::{GROUP, Sink};
 use crate::error::Result;
 use crate::memory::{collected, filled};
 use crate::simd::apart;
-
-/// Units scored together: enough independent sums to hide the latency of a multiply-add.
-pub const GROUP: usize = 8;
 
 /// Points in the frame, in groups that are stored feature by feature.
 pub struct Groups {

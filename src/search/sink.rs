@@ -2,8 +2,10 @@
 
 use fearless_simd::prelude::*;
 
-use super::scan::GROUP;
 use crate::simd::{MAX_LANES, set_bits};
+
+/// Units scored together: enough independent sums to hide the latency of a multiply-add.
+pub const GROUP: usize = 8;
 
 /// A score, and the position of the unit that has it.
 pub type Rank<S> = (<S as Simd>::f32s, <S as Simd>::u32s);

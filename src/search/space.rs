@@ -232,17 +232,21 @@ impl Space {
     }
 }
 
+impl Metric {
+    /// The metrics that users can ask for.
+    pub const NAMED: [(&str, Self); 4] = [
+        ("euclidean", Self::Euclidean),
+        ("cosine", Self::Cosine),
+        ("manhattan", Self::Manhattan),
+        ("chebyshev", Self::Chebyshev),
+    ];
+}
+
 impl std::str::FromStr for Metric {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let choices = [
-            ("euclidean", Self::Euclidean),
-            ("cosine", Self::Cosine),
-            ("manhattan", Self::Manhattan),
-            ("chebyshev", Self::Chebyshev),
-        ];
-        crate::error::choose("metric", name, &choices)
+        crate::error::choose("metric", name, &Self::NAMED)
     }
 }
 

@@ -11,6 +11,9 @@ _Flat = NDArray[np.float64]
 _Indices = NDArray[np.intp]
 _Memory = tuple[int, _Flat, _Flat, _Flat | None]
 
+DECAYS: tuple[str, ...]
+NEIGHBORHOODS: tuple[str, ...]
+
 class Epoch:
     def __init__(self, weights: _Table, space: Space) -> None: ...
     def add(self, data: _Table, weights: _Flat | None, n_jobs: int | None) -> None: ...

@@ -7,6 +7,9 @@ from kohonen_rs.learning.geometry import Space
 
 _Table = NDArray[np.floating[Any]]
 
+MAX_UNITS: int
+METRICS: tuple[str, ...]
+
 class Searcher:
     def __init__(self, codebook: _Table, space: Space) -> None: ...
     def nearest(

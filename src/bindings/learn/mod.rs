@@ -8,12 +8,14 @@ mod prepare;
 use numpy::PyArray1;
 use pyo3::prelude::*;
 
-use crate::learn::schedule::Schedule;
+use super::call::names;
+use crate::learn::neighborhood::Neighborhood;
+use crate::learn::schedule::{Decay, Schedule};
 
 /// Tables return flat; the Python layer knows their shapes.
 type Flat<'py, T = f64> = Bound<'py, PyArray1<T>>;
 
-/// `kohonen_rs.training.schedule.Schedule`: a name for errors, both ends and the decay.
+/// `kohonen_rs.learning.schedule.Schedule`: a name for errors, both ends and the decay.
 #[derive(FromPyObject)]
 struct ScheduleSpec(String, f64, f64, String);
 
@@ -30,6 +32,8 @@ fn scheduled(schedule: ScheduleSpec, step: u64, steps: u64) -> PyResult<f64> {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("DECAYS", names(module.py(), &Decay::NAMED)?)?;
+    module.add("NEIGHBORHOODS", names(module.py(), &Neighborhood::NAMED)?)?;
     module.add_class::<batch::Epoch>()?;
     module.add_class::<online::Network>()?;
     module.add_class::<online::Rule>()?;

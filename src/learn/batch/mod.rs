@@ -6,16 +6,16 @@
 
 mod partial;
 mod smooth;
-mod table;
 #[cfg(test)]
 mod tests;
+mod totals;
 
 use std::ops::Range;
 
 use fearless_simd::dispatch;
 
 use self::partial::{Partial, feature_counts};
-use self::table::{ALIGNMENT, Table};
+use self::totals::{ALIGNMENT, Totals};
 use super::lattice::Lattice;
 use super::moments::Moments;
 use super::neighborhood::Neighborhood;
@@ -25,13 +25,41 @@ use crate::memory::{Aligned, filled};
 use crate::parallel::Runner;
 use crate::search::{Metric, NO_UNIT, Scratch, Searcher, Space};
 
+/// What one epoch of [`train`] learns from, and how far that spreads.
+#[derive(Clone, Copy)]
+pub struct Pass<'a> {
+    /// The rows.
+    pub rows: Matrix<'a>,
+    /// A weight for each row, if they differ.
+    pub row_weights: Option<&'a [f64]>,
+    /// A map's lattice, its neighborhood and σ. Without them the epoch is a step of k-means.
+    pub map: Option<(&'a Lattice, Neighborhood, f64)>,
+}
+
+/// The row-major `weights` after one epoch for each of the passes.
+pub fn train<'a>(
+    weights: Vec<f64>,
+    space: &Space,
+    passes: impl IntoIterator<Item = Pass<'a>>,
+    runner: &Runner,
+) -> Result<Vec<f64>> {
+    passes.into_iter().try_fold(weights, |weights, pass| {
+        let mut epoch = Epoch::new(weights, space.clone(), runner)?;
+        epoch.accumulate(&pass.rows, pass.row_weights, runner)?;
+        match pass.map {
+            Some((lattice, shape, sigma)) => epoch.finish(lattice, shape, sigma, runner),
+            None => epoch.means(),
+        }
+    })
+}
+
 /// One pass of batch training.
 pub struct Epoch {
     searcher: Searcher,
     /// Sums are measured from here. Padded to the [`ALIGNMENT`].
     origin: Vec<f64>,
     /// A row a unit: the sums, the count and, once a value was missing, a count for each feature.
-    totals: Table,
+    totals: Totals,
     /// Σ weight × distance to the winner.
     distance_sum: f64,
 }
@@ -58,7 +86,7 @@ impl Epoch {
                 .for_each(|(origin, column)| *origin = column.origin());
         }
         let width = (features + 1).next_multiple_of(ALIGNMENT);
-        let totals = Table {
+        let totals = Totals {
             values: Aligned::zeros(searcher.units() * width)?,
             width,
             count_column: features,
@@ -164,7 +192,7 @@ impl Epoch {
     }
 
     #[inline(always)]
-    fn means_of(&self, table: &Table) -> Result<Vec<f64>> {
+    fn means_of(&self, table: &Totals) -> Result<Vec<f64>> {
         let (features, space) = (table.count_column, self.searcher.space());
         let mut weights = filled(0.0, table.rows() * features)?;
         let units = weights

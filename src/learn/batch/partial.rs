@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::table::{ALIGNMENT, Table};
+use super::totals::{ALIGNMENT, Totals};
 use crate::error::Result;
 use crate::memory::{Aligned, collected, resize};
 use crate::search::{NO_UNIT, Winners};
@@ -132,7 +132,7 @@ impl Partial {
 
     /// `width` is the length of a row of `self.sums`.
     #[inline(always)]
-    pub fn add_to(&self, totals: &mut Table, width: usize) -> Result<()> {
+    pub fn add_to(&self, totals: &mut Totals, width: usize) -> Result<()> {
         let features = totals.count_column;
         if !self.feature_counts.is_empty() && totals.width != wide_width(features) {
             *totals = with_feature_counts(totals)?;
@@ -160,7 +160,7 @@ impl Partial {
     }
 }
 
-fn with_feature_counts(totals: &Table) -> Result<Table> {
+fn with_feature_counts(totals: &Totals) -> Result<Totals> {
     let (features, width) = (totals.count_column, wide_width(totals.count_column));
     let mut values = Aligned::zeros(totals.rows() * width)?;
     for (new, old) in values
@@ -170,7 +170,7 @@ fn with_feature_counts(totals: &Table) -> Result<Table> {
         new[..=features].copy_from_slice(&old[..=features]);
         new[features + 1..][..features].fill(old[features]);
     }
-    Ok(Table {
+    Ok(Totals {
         values,
         width,
         count_column: features,

@@ -5,7 +5,7 @@
 
 use fearless_simd::dispatch;
 
-use super::table::{Sources, Table};
+use super::totals::{Sources, Totals};
 use crate::error::Result;
 use crate::learn::lattice::{Axis, Lattice, Topology};
 use crate::learn::neighborhood::{Kernel, LOBE, Neighborhood};
@@ -13,12 +13,13 @@ use crate::parallel::Runner;
 
 /// Even a tiny Φ decides where a unit far from all winners goes, so cut it only near underflow.
 const GAUSSIAN_DEPTH: f64 = 230.0;
-/// The hat's tail is negative, and matters only beside a positive sum.
+/// The hat's tail only repels, and never decides alone where a unit goes, so it is cut early.
 const HAT_DEPTH: f64 = 12.0;
-/// Along a longer axis, a pass without [`Relays`] would be spent on units that won nothing.
+/// A pass without [`Relays`] costs the square of the axis's length. Beyond this many units it is
+/// cheaper to sum over only those that won something.
 const LONGEST_PASS: usize = 4096;
 
-impl Table {
+impl Totals {
     /// The table smoothed by Φ of width `sigma`.
     pub fn smooth(
         &self,

@@ -2,7 +2,7 @@
 
 use fearless_simd::{dispatch, prelude::*};
 
-use super::Sample;
+use super::{Sample, WildRows};
 use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::memory::{Aligned, filled};
@@ -11,6 +11,7 @@ use crate::rng::Rng;
 use crate::search::Space;
 use crate::simd::add_multiple;
 
+/// Axes that need more steps than this have nearly equal variances, and any mix of them will do.
 const MAX_ITERATIONS: usize = 30;
 /// Power iteration stops once an axis gains less than this share of variance.
 const CONVERGED: f32 = 1e-3;
@@ -29,7 +30,7 @@ pub struct PrincipalAxes {
 }
 
 /// The first `count` principal axes of the embedded sample, in the data's units. Missing values
-/// count as the mean. No features × features matrix is formed.
+/// count as the mean, and wild rows not at all. No features × features matrix is formed.
 pub fn principal_axes(
     sample: &Matrix,
     weights: Option<&[f64]>,
@@ -41,6 +42,7 @@ pub fn principal_axes(
         sample,
         weights,
         space,
+        WildRows::Ignored,
         runner,
         |sample| dispatch!(runner.level(), simd => find_axes(simd, sample, space, count, runner)),
     )

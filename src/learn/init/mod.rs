@@ -3,15 +3,28 @@
 mod axes;
 mod seeds;
 
-use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, prelude::*};
 
 pub use self::axes::{PrincipalAxes, principal_axes};
 pub use self::seeds::kmeans_plus_plus;
 use super::moments::Moments;
 use crate::error::Result;
 use crate::matrix::{Matrix, RowBuffer, Rows};
+use crate::memory::filled;
 use crate::parallel::Runner;
-use crate::search::{Frame, Space};
+use crate::search::{Bulk, SearchFrame, Space};
+
+/// The rows that are measured to find where the bulk of a sample lies.
+const ROW_PROBES: usize = 256;
+
+/// What becomes of rows that are [wild](Bulk::fence).
+#[derive(Clone, Copy, PartialEq)]
+enum WildRows {
+    /// They get no weight.
+    Ignored,
+    /// They keep their weight and stay the farthest rows, but not by so much.
+    DrawnIn,
+}
 
 /// An embedded sample, and the frame around its mean.
 struct Sample<'a> {
@@ -19,7 +32,7 @@ struct Sample<'a> {
     /// Each row's share of the weight.
     shares: Vec<f32>,
     mean: Vec<f64>,
-    frame: Frame,
+    frame: SearchFrame,
 }
 
 impl Sample<'_> {
@@ -27,16 +40,28 @@ impl Sample<'_> {
         sample: &Matrix,
         weights: Option<&[f64]>,
         space: &Space,
+        wild_rows: WildRows,
         runner: &Runner,
         work: impl FnOnce(&Sample) -> Result<T>,
     ) -> Result<T> {
         sample.expect_cols(space.features())?;
         let (mut copy, mut embedded) = (RowBuffer::default(), Vec::new());
         let rows = space.embed(sample.slice(0..sample.rows(), &mut copy)?, &mut embedded)?;
-        let moments = Moments::of(&rows.into(), weights, runner)?;
+        let (tamed, wild) = dispatch!(runner.level(), _ => draw_in(&rows, space))?;
+        let rows = if wild.is_empty() {
+            rows
+        } else {
+            Rows::new(&tamed[..], rows.cols())
+        };
+        let mut weights = weights.map(<[f64]>::to_vec);
+        if wild_rows == WildRows::Ignored && !wild.is_empty() {
+            let weights = weights.get_or_insert_with(|| vec![1.0; rows.count()]);
+            wild.iter().for_each(|&row| weights[row] = 0.0);
+        }
+        let moments = Moments::of(&rows.into(), weights.as_deref(), runner)?;
         let mean: Vec<f64> = moments.iter().map(|column| column.mean).collect();
         let extents: Vec<f64> = moments.iter().map(|column| column.deviation).collect();
-        let weights = weights.map_or_else(|| vec![1.0; rows.count()], <[f64]>::to_vec);
+        let weights = weights.unwrap_or_else(|| vec![1.0; rows.count()]);
         let total: f64 = weights.iter().sum();
         let shares = weights
             .iter()
@@ -45,7 +70,7 @@ impl Sample<'_> {
         work(&Sample {
             rows,
             shares,
-            frame: Frame::new(&mean, &extents, space),
+            frame: SearchFrame::new(&mean, &extents, space),
             mean,
         })
     }
@@ -57,4 +82,29 @@ impl Sample<'_> {
         out.iter_mut()
             .for_each(|value| *value = if value.is_nan() { 0.0 } else { *value });
     }
+}
+
+/// A copy of the rows in which distances beyond the fence grow only by their logarithm, and the
+/// rows that this moved. Both are empty if no row is wild.
+#[inline(always)]
+fn draw_in(rows: &Rows, space: &Space) -> Result<(Vec<f64>, Vec<usize>)> {
+    let bulk = Bulk::of(rows, space.factors(), ROW_PROBES);
+    let (mut tamed, mut wild, mut point) = (Vec::new(), Vec::new(), filled(0.0, rows.cols())?);
+    for row in 0..rows.count() {
+        rows.copy_from(row, &mut point);
+        let excess = bulk.distance(&point) / bulk.fence();
+        // An infinity stays, to be refused.
+        if excess > 1.0 && excess.is_finite() {
+            if wild.is_empty() {
+                tamed = Matrix::from(*rows).to_f64()?;
+            }
+            wild.push(row);
+            let shrink = (1.0 + excess.ln()) / excess;
+            let values = tamed[row * rows.cols()..].iter_mut().zip(&bulk.center);
+            for (x, center) in values.filter(|(_, center)| !center.is_nan()) {
+                *x = center + (*x - center) * shrink;
+            }
+        }
+    }
+    Ok((tamed, wild))
 }

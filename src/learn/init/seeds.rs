@@ -2,13 +2,16 @@
 
 use fearless_simd::{dispatch, prelude::*};
 
-use super::Sample;
+use super::{Sample, WildRows};
 use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::memory::{filled, reserved};
 use crate::parallel::Runner;
 use crate::rng::Rng;
 use crate::search::{GROUP, Groups, Packet, Space};
+
+/// The squared distance that rows start with: more than any in the frame, but safe to add up.
+const BEFORE_ANY_SEED: f32 = 1e25;
 
 /// Greedy k-means++: the rows of `sample` to start `count` units from. Each is the best of eight
 /// drawn in proportion to weight × squared distance from those chosen so far. A row is chosen
@@ -25,6 +28,7 @@ pub fn kmeans_plus_plus(
         sample,
         weights,
         space,
+        WildRows::DrawnIn,
         runner,
         |sample| dispatch!(runner.level(), simd => spread_seeds(simd, sample, count, Rng::new(seed), runner)),
     )
@@ -49,7 +53,7 @@ fn spread_seeds<S: Simd>(
                 .get(lane)
                 .map_or(0.0, |&row| sample.shares[row as usize])
         });
-        packets.push((packet, weights, weights * 1e25));
+        packets.push((packet, weights, weights * BEFORE_ANY_SEED));
     }
     let (mut seeds, mut points) = (reserved(count)?, filled(0.0, GROUP * width)?);
     let mut trials = filled([S::f32s::splat(simd, 0.0); GROUP], packets.len())?;
@@ -113,6 +117,17 @@ mod tests {
     use super::*;
     use crate::search::Metric;
     use crate::simd::available_levels;
+
+    #[test]
+    fn a_fill_value_takes_one_seed() {
+        let mut data: Vec<f64> = (0..300).map(|i| (i % 3 * 100 + i % 7) as f64).collect();
+        data[0] = 9.96921e36;
+        let (rows, space) = (Matrix::new(&data[..], 1), Space::new(Metric::Euclidean, 1));
+        let seeds = kmeans_plus_plus(&rows, None, &space, 4, 1, &Runner::new(1)).unwrap();
+        let mut hundreds: Vec<_> = seeds.iter().map(|&row| (data[row] / 100.0) as u8).collect();
+        hundreds.sort_unstable();
+        assert_eq!(hundreds, [0, 1, 2, u8::MAX]);
+    }
 
     #[test]
     fn seeds_fall_one_in_each_weighted_cluster() {

@@ -1,8 +1,20 @@
 //! The search of one block of rows: a fast strategy first, then exact arithmetic on the few
 //! units that its error bounds cannot tell apart.
 //!
-//! A strategy is tried on a few packets and dropped if it does not pay. That depends on the block
-//! alone, so it is the same at every thread count.
+//! ```text
+//! if pruning skips enough units for a few trial rows: sort the rows for it
+//! else if the plan says so: screen packets by their bytes, for as long as the shortlists are short
+//! for each packet of the other rows:
+//!     score the units (all, or those that pruning leaves) and keep the k + 1 least scores
+//! a row is proven if each of its scores exceeds the one before by more than rounding can
+//! for each distinct row that is not proven:
+//!     score again, and list every unit within rounding of the k-th score
+//!     rank that list by the exact distance
+//! ```
+//!
+//! 1. A packet has one row in each lane, so no score is ever reduced across a vector.
+//! 2. Keeping one score more than is asked for shows whether the last one is in doubt.
+//! 3. Whether a strategy pays depends on the block alone, so it is the same at every thread count.
 
 mod screened;
 
@@ -13,9 +25,9 @@ use super::frame::{Packet, packets};
 use super::index::Index;
 use super::plan::Plan;
 use super::prune::Route;
-use super::scan::{GROUP, Groups};
+use super::scan::Groups;
 use super::settle::{Found, Judge};
-use super::sink::{Nearest, Rank, Ranking, Shortlists, Sink};
+use super::sink::{GROUP, Nearest, Rank, Ranking, Shortlists, Sink};
 use crate::error::Result;
 use crate::matrix::Rows;
 use crate::parallel::Runner;
@@ -23,6 +35,8 @@ use crate::simd::{MAX_LANES, set_bits};
 
 /// Packets on which pruning is tried.
 const TRIAL_PACKETS: usize = 4;
+/// The units that pruning scores for one row, as a share of those for a packet of similar rows.
+const SINGLE_ROW_SHARE: f64 = 0.45;
 
 /// One block's search.
 pub struct Block<'a> {
@@ -63,8 +77,8 @@ impl<'a> Block<'a> {
         self.settle(route, doubts)
     }
 
-    /// Single rows are tried first, as packets of copies: that needs no sorting, and real packets
-    /// score two to three times as many units.
+    /// The rows sorted for pruning, if a trial shows that it pays. Sorting is costly, so a first
+    /// trial needs none: it fills each packet with copies of one row.
     fn route_if_it_pays(&mut self, all: &[u32]) -> Result<Option<Route<'a>>> {
         let (tiles, frame, rows) = (self.index.tiles(self.runner)?, &self.index.frame, self.rows);
         let level = self.runner.level();
@@ -75,7 +89,7 @@ impl<'a> Block<'a> {
         }
         let break_even = self.plan.pruning_break_even;
         let copies: Vec<u32> = spread(all, 1).flat_map(|&row| [row; MAX_LANES]).collect();
-        if self.share_scored(&route(&copies)?, &copies)? > 0.45 * break_even {
+        if self.share_scored(&route(&copies)?, &copies)? > SINGLE_ROW_SHARE * break_even {
             return Ok(None);
         }
         let route = route(all)?;

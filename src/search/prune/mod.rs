@@ -4,6 +4,20 @@
 //! a radius. By the triangle inequality a tile is skipped if, for every row in the packet,
 //! distance to center − radius exceeds the best so far. That pays only if a packet's rows lie close
 //! together, so they are first sorted by their nearest landmark.
+//!
+//! ```text
+//! sort the block's rows by (nearest landmark, distance to it)
+//! for each packet of rows:
+//!     score the units around the rows' landmarks; reach = each row's best distance so far
+//!     tiles = [the one tile that holds everything]
+//!     for each level, from the top down:
+//!         tiles = their children with distance to center ≤ reach + radius, for any row
+//!     score the units of those tiles, except the ones that were scored first
+//! ```
+//!
+//! 1. The reach is fixed before the descent, so a level is one run of the scan without a branch.
+//! 2. Eight tiles make a larger one, so their centers are one group for that same scan.
+//! 3. The reach is widened by the [`Tolerance`], so rounding never prunes a true winner.
 
 mod points;
 
@@ -11,14 +25,16 @@ use fearless_simd::{dispatch, prelude::*};
 
 use self::points::{Points, tile_order};
 use super::fold::{Fold, Tolerance};
-use super::frame::{Frame, Packet, packets};
-use super::scan::{GROUP, Groups};
-use super::sink::{Nearest, Sink};
+use super::frame::{Packet, SearchFrame, packets};
+use super::scan::Groups;
+use super::sink::{GROUP, Nearest, Sink};
 use crate::error::Result;
 use crate::matrix::Rows;
 use crate::parallel::Runner;
 
+/// The landmarks of a packet's rows are kept as the bits of one `u128`.
 const MAX_LANDMARKS: usize = u128::BITS as usize;
+/// Sorting a row then costs at most a sixteenth of scanning all units for it.
 const MIN_UNITS_PER_LANDMARK: usize = 16;
 
 /// The tiles of a codebook. Point `i` of a level is the center of group `i` of the level below.
@@ -96,7 +112,7 @@ impl Tiles {
     pub fn route<S: Simd>(
         &self,
         simd: S,
-        frame: &Frame,
+        frame: &SearchFrame,
         rows: &Rows,
         members: &[u32],
     ) -> Result<Route<'_>> {
@@ -228,4 +244,9 @@ impl<S: Simd> Sink<S> for Survivors<'_, S> {
     fn bar(&self) -> S::f32s {
         self.reach
     }
+}
+
+/// About how many landmarks a codebook of this many units has.
+pub fn landmarks(units: usize) -> usize {
+    (units / MIN_UNITS_PER_LANDMARK).min(MAX_LANDMARKS)
 }

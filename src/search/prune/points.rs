@@ -6,9 +6,10 @@ use crate::error::Result;
 use crate::memory::{Aligned, collected, filled};
 use crate::parallel::Runner;
 use crate::search::fold::{Fold, length_between, squares_between};
-use crate::search::scan::GROUP;
+use crate::search::sink::GROUP;
 use crate::simd::add_multiple;
 
+/// How often a ball's center is moved towards its farthest member.
 const NUDGES: usize = 5;
 
 /// The units in the frame, as rows padded to whole vectors.

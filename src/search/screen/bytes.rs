@@ -5,7 +5,7 @@ use fearless_simd::prelude::*;
 use crate::error::Result;
 use crate::memory::{filled, reserved};
 use crate::search::frame::Packet;
-use crate::search::scan::GROUP;
+use crate::search::sink::GROUP;
 use crate::simd::{ByteDot, dot_bytes};
 
 /// Added to a row's bytes, since the instruction wants one side unsigned.

@@ -10,10 +10,12 @@ use crate::parallel::Runner;
 pub const ALIGNMENT: usize = 8;
 /// Output rows that are summed together, so that what they read is fetched once.
 const BAND: usize = 16;
+/// The multiplications in one job: some tens of microseconds.
+const JOB_PRODUCTS: usize = 1 << 18;
 
 /// A row for each unit: sums that are smoothed alike. A row whose count is 0 is all zeros.
 #[derive(Debug)]
-pub struct Table {
+pub struct Totals {
     /// Row-major.
     pub values: Aligned<f64>,
     /// A multiple of [`ALIGNMENT`].
@@ -29,7 +31,7 @@ pub struct Sources {
     pub factors: Vec<f64>,
 }
 
-impl Table {
+impl Totals {
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.values.len() / self.width
@@ -53,7 +55,7 @@ impl Table {
     ) -> Result<Self> {
         let width = joined * self.width;
         let mut values = Aligned::zeros(rows * width)?;
-        let job_rows = (1usize << 18)
+        let job_rows = JOB_PRODUCTS
             .div_ceil((terms + 1) * (width + 16))
             .max(BAND.min(rows / 4));
         let jobs = values.chunks_mut(job_rows * width).enumerate();
