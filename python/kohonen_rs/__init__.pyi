@@ -5,13 +5,13 @@ from ._core import simd_level as simd_level
 from .estimators.avq import AVQ as AVQ
 from .estimators.counter_propagation import CounterPropagation as CounterPropagation
 from .estimators.files import load as load
-from .estimators.files import read_som_pak as read_som_pak
 from .estimators.lvq import LVQ as LVQ
 from .estimators.som import SOM as SOM
 from .estimators.som_classifier import SOMClassifier as SOMClassifier
 from .estimators.som_clustering import SOMClustering as SOMClustering
+from .estimators.som_pak import read_som_pak as read_som_pak
+from .estimators.som_pak import write_som_pak as write_som_pak
 from .learning.search import winners as winners
-from .models.som_pak import write_som_pak as write_som_pak
 from .scenes import make_scene as make_scene
 from .segmentation import Segmentation as Segmentation
 from .segmentation import compare_segmentations as compare_segmentations

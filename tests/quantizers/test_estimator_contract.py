@@ -86,10 +86,10 @@ def test_damage_is_an_error_or_harmless(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "upgrade"),
+        ('"version": 2', '"version": 3', "upgrade"),
         ('"SOM"', '"load"', "damaged"),
         ('"weights_"', '"other_"', "damaged"),
-        ('"n_features_in_": 3', '"n_features_in_": 30000000000', "damaged"),
+        ('"width": 3', '"width": 30000000000', "damaged"),
     ],
 )
 def test_a_foreign_header_is_refused(tmp_path, old, new, message):

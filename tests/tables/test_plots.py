@@ -144,9 +144,9 @@ def test_any_argument_gives_axes_or_an_error(value):
         assert result is ax
 
 
-def test_plots_do_not_import_scikit_learn():
+def test_plots_of_images_do_not_import_scikit_learn():
     code = (
-        "import sys; from kohonen_rs import plot; [getattr(plot, name) for name in dir(plot)];"
+        "import sys; from kohonen_rs import plot; plot.regions, plot.surface_maps, plot.comparison;"
         "sys.exit('sklearn' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

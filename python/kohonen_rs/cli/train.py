@@ -69,8 +69,8 @@ def train(
     columns are used, and its layout is recognized; the last options are for when that fails.
     """
     from kohonen_rs.clusters.units import cluster_count
+    from kohonen_rs.estimators.som import SOM
     from kohonen_rs.learning.geometry import Lattice
-    from kohonen_rs.models.map import Map
     from kohonen_rs.tables.answers import TableMap
     from kohonen_rs.tables.fit import Fit
     from kohonen_rs.tables.reading import Options, open_table
@@ -92,7 +92,7 @@ def train(
         notes = list(source.notes.values())
         tell(() if quiet else [*notes, *features.describe()])
 
-        som = Map(
+        som = SOM(
             shape,
             topology=topology,
             epochs=epochs or "auto",

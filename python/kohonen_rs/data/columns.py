@@ -1,8 +1,12 @@
-"""The labels of a data frame's columns, which keep features from being mixed up."""
+"""The labels of a table's columns, which keep features from being mixed up."""
 
 from typing import Any, NamedTuple, Self
 
+from kohonen_rs.data.containers import column_labels, select_columns
+from kohonen_rs.support.saved import saved
 
+
+@saved
 class Columns(NamedTuple):
     """Labels, as text. Only those that were text in the frame are names, and move columns."""
 
@@ -11,13 +15,15 @@ class Columns(NamedTuple):
 
     @classmethod
     def of(cls, X: Any) -> Self | None:
-        """The columns of a pandas, Polars, Arrow or Dask frame."""
-        is_arrow = hasattr(type(X), "column_names")
-        labels = getattr(X, "column_names" if is_arrow else "columns", None)
+        labels = column_labels(X)
         return None if labels is None else cls.labeled(labels)
 
     @classmethod
     def labeled(cls, labels: Any) -> Self:
+        levels = getattr(labels, "names", [None])
+        if len(levels) > 1 and None not in levels:
+            # A grid cell keeps its label in whichever order the grid's axes were stacked.
+            labels = labels.reorder_levels(sorted(range(len(levels)), key=lambda i: str(levels[i])))
         found = labels.tolist() if hasattr(labels, "tolist") else list(labels)
         return cls(list(map(str, found)), all(isinstance(label, str) for label in found))
 
@@ -41,10 +47,10 @@ def aligned(X: Any, fitted: Columns | None) -> Any:
     distinct = len(given.labels) == len(labels) == len(fitted.labels)
     if not (given.named and fitted.named and distinct):
         raise ValueError(
-            f"X has the columns {given.labels}, but fit had {fitted.labels}. Only distinct names "
+            f"X has the columns {_some(given)}, but fit had {_some(fitted)}. Only distinct names "
             "of text are realigned: reorder the columns, or pass an array to match by position."
         )
-    return X.select(fitted.labels) if hasattr(type(X), "select") else X[fitted.labels]
+    return select_columns(X, fitted.labels)
 
 
 def require_same_columns(columns: Columns | None, name: str, value: Any) -> None:
@@ -52,4 +58,9 @@ def require_same_columns(columns: Columns | None, name: str, value: Any) -> None
     is_series = getattr(value, "ndim", None) == 1 and hasattr(value, "index")
     own = Columns.labeled(value.index) if is_series else Columns.of(value)
     if columns is not None and own is not None and own.conflicts_with(columns):
-        raise ValueError(f"X has the columns {columns.labels}, but {name} has {own.labels}")
+        raise ValueError(f"X has the columns {_some(columns)}, but {name} has {_some(own)}")
+
+
+def _some(columns: Columns, most: int = 20) -> str:
+    more = len(columns.labels) - most
+    return f"{columns.labels[:most]}" + (f" and {more} more" if more > 0 else "")

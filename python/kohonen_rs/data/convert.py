@@ -1,23 +1,28 @@
 """Turning what users pass into the floats that the core reads."""
 
-import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kohonen_rs.data.containers import is_arrow, is_pandas, to_pandas
+
 Floats = NDArray[np.floating[Any]]
 
-
-def is_frame(X: Any) -> bool:
-    return "pandas" in sys.modules and isinstance(X, sys.modules["pandas"].DataFrame)
+_TEXT_ADVICE = "drop it, or have an estimator learn it by giving it the category type"
 
 
 def check_shape(shape: tuple[int, ...], name: str) -> None:
     if len(shape) != 2:
+        advice = "reshape(-1, 1) for one feature, or reshape(1, -1) for one row"
+        if len(shape) > 2:
+            advice = (
+                f"reshape(-1, {shape[-1]}) if the last axis holds the features, as a picture's "
+                f"bands do, or reshape({shape[0]}, -1) if each entry of the first axis is one row"
+            )
         raise ValueError(
-            f"{name} must be 2-D, (rows, features); got shape {shape}. Reshape your data with "
-            "reshape(-1, 1) for one feature, or reshape(1, -1) for one row."
+            f"{name} must be 2-D, (rows, features); got shape {shape}. "
+            f"Reshape your data with {advice}."
         )
     for size, kind in zip(shape, ("sample", "feature"), strict=True):
         if size == 0:
@@ -52,15 +57,19 @@ def frame_dtype(dtypes: Any, name: str) -> np.dtype[np.floating[Any]]:
     found = set()
     for dtype in set(dtypes.tolist()):
         plain = getattr(dtype, "numpy_dtype", dtype)
-        if not isinstance(plain, np.dtype) or plain.kind not in "biufO":
+        # Arrow's dictionaries and nested types claim NumPy's object type.
+        kinds = "biuf" if dtype.name.startswith(("dictionary<", "list<", "struct<")) else "biufO"
+        if not isinstance(plain, np.dtype) or plain.kind not in kinds:
             label = next(label for label, other in dtypes.items() if other == dtype)
-            raise column_error(name, label, dtype)
+            raise ValueError(f"{name} must hold numbers, but its column {label!r} {_holds(dtype)}")
         found.add(result_dtype(plain, name))
     return np.result_type(*found)
 
 
-def column_error(name: str, label: Any, dtype: Any) -> ValueError:
-    return ValueError(f"{name} must hold numbers, but its column {label!r} holds {dtype}")
+def _holds(dtype: Any) -> str:
+    if "str" in dtype.name and not dtype.name.startswith("struct"):
+        return f"holds text; {_TEXT_ADVICE}"
+    return f"holds {dtype.name}"
 
 
 def is_readable(block: NDArray[Any]) -> bool:
@@ -71,7 +80,9 @@ def is_readable(block: NDArray[Any]) -> bool:
 
 def as_floats(block: Any, name: str) -> Floats:
     """Rows as an array that the core can read, with NaN for masked and missing values."""
-    if is_frame(block):
+    if is_arrow(block):
+        block = to_pandas(block)
+    if is_pandas(block):
         block = _frame_values(block, name)
     block = np.asanyarray(block)
     if is_readable(block):
@@ -101,7 +112,9 @@ def _frame_values(frame: Any, name: str) -> Any:
 def _objects_as_floats(block: NDArray[Any], name: str) -> Floats:
     if any(issubclass(kind, str | bytes) for kind in set(map(type, block.flat))):
         text = next(value for value in block.flat if isinstance(value, str | bytes))
-        raise ValueError(f"{name} must hold numbers, but it holds the text {text!r}")
+        raise ValueError(
+            f"{name} must hold numbers, but it holds the text {text!r}; {_TEXT_ADVICE}"
+        )
     try:
         return np.asarray(np.ma.filled(block.astype(np.float64, order="C"), np.nan))
     except (TypeError, ValueError, OverflowError) as error:

@@ -15,8 +15,8 @@ from dask.core import flatten
 from dask.delayed import delayed
 
 from kohonen_rs.data import convert
-from kohonen_rs.data.columns import Columns
 from kohonen_rs.data.convert import Floats
+from kohonen_rs.data.encoding import Encoding
 from kohonen_rs.data.table import A, ArrayTable, Indices, Result, Table, Thinning, Weights
 
 _FAN_IN = 8
@@ -27,7 +27,7 @@ class DaskTable(Table):
     """A table cut into blocks of whole rows, run on whichever scheduler is active."""
 
     def __init__(self, source: Any, name: str) -> None:
-        columns, self._given = Columns.of(source), source
+        self._given = source
         if hasattr(source, "to_dask_array"):
             if source.ndim != 2:
                 convert.check_shape((-1,), name)
@@ -44,7 +44,8 @@ class DaskTable(Table):
             source = source.copy().compute_chunk_sizes()
         # The length may be unknown, and is not computed until something needs it.
         self.source = source if source.numblocks[1] == 1 else source.rechunk({1: -1})
-        self.name, self.columns, self.features = name, columns, int(source.shape[1])
+        self.name, self.features = name, int(source.shape[1])
+        self.encoding = Encoding(self.features)
         self.dtype, self.weights, self.n_jobs = convert.result_dtype(source.dtype, name), None, 1
 
     @property
@@ -95,6 +96,14 @@ class DaskTable(Table):
         for place, part in zip(places, dask.base.compute(*parts), strict=True):
             taken[place] = part
         return taken
+
+    def encoded(self) -> Table:
+        if not self.encoding.changes_rows:
+            return self
+        features = self.map_rows(self.encoding.encode, ((self.encoding.features,), self.dtype))
+        table = DaskTable(features, self.name)
+        table.encoding, table.weights, table.n_jobs = self.encoding, self.weights, self.n_jobs
+        return table
 
     def threaded(self, n_jobs: Any) -> Self:
         """One thread by default: the scheduler already runs a task on each core."""

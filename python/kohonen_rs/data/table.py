@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kohonen_rs import _core
-from kohonen_rs.data import convert
+from kohonen_rs.data import containers, convert
 from kohonen_rs.data.columns import Columns
 from kohonen_rs.data.convert import Floats
+from kohonen_rs.data.encoding import Encoding
 from kohonen_rs.support import checks
 
 BLOCK_BYTES = 16 << 20
@@ -57,10 +58,19 @@ class Table:
         self.rows, self.features = map(int, source.shape)
         self.dtype = dtype
         """The type of results."""
-        self.columns: Columns | None = None
+        self.encoding = Encoding(self.features)
+        """What the columns hold. Only `encoded` applies it."""
         self.weights: Weights = None
         self.n_jobs: int | None = None
         """The threads to use on one block."""
+
+    @property
+    def columns(self) -> Columns | None:
+        return self.encoding.columns
+
+    def encoded(self) -> "Table":
+        """The table of the features that its `encoding` makes of the columns."""
+        return EncodedTable(self) if self.encoding.changes_rows else self
 
     def weighted(self, sample_weight: Any) -> Self:
         self.weights = checks.weights("sample_weight", sample_weight, self.rows)
@@ -144,10 +154,10 @@ class Table:
 class ArrayTable(Table):
     """A NumPy array, which may be memory-mapped."""
 
-    def __init__(self, array: NDArray[Any], name: str, columns: Columns | None = None) -> None:
+    def __init__(self, array: NDArray[Any], name: str, encoding: Encoding | None = None) -> None:
         array = array if isinstance(array, np.ma.MaskedArray) else np.asarray(array)
         super().__init__(array, name, convert.result_dtype(array.dtype, name))
-        self.columns = columns
+        self.encoding = encoding or self.encoding
 
     def take(self, rows: slice | Indices) -> Floats:
         if not isinstance(rows, slice) and convert.is_readable(self.source):
@@ -169,7 +179,6 @@ class FrameTable(Table):
 
     def __init__(self, frame: Any, name: str) -> None:
         super().__init__(frame, name, convert.frame_dtype(frame.dtypes, name))
-        self.columns = Columns.of(frame)
 
     @classmethod
     def wrap(cls, frame: Any, name: str) -> Table:
@@ -179,7 +188,7 @@ class FrameTable(Table):
             head = frame.iloc[:1]
             if not np.shares_memory(convert.as_floats(head, name), head.iloc[:, 0].to_numpy()):
                 return cls(frame, name)
-        return ArrayTable(convert.as_floats(frame, name), name, Columns.of(frame))
+        return ArrayTable(convert.as_floats(frame, name), name)
 
     def take(self, rows: slice | Indices) -> Floats:
         return convert.as_floats(self.source.iloc[rows], self.name)
@@ -189,11 +198,14 @@ class SlicedTable(Table):
     """Anything that can be sliced by consecutive rows, such as a Zarr or HDF5 array."""
 
     def __init__(self, source: Any, name: str) -> None:
-        super().__init__(source, name, convert.result_dtype(np.asarray(source[:1]).dtype, name))
-        self.columns = Columns.of(source)
+        if containers.is_arrow(source):
+            dtype = convert.frame_dtype(containers.to_pandas(source[:0]).dtypes, name)
+        else:
+            dtype = convert.result_dtype(np.asarray(source[:1]).dtype, name)
+        super().__init__(source, name, dtype)
 
     def loaded(self) -> Table:
-        return ArrayTable(np.asanyarray(self.source[: self.rows]), self.name, self.columns)
+        return ArrayTable(self.take(slice(None)).astype(self.dtype, copy=False), self.name)
 
     def take(self, rows: slice | Indices) -> Floats:
         if isinstance(rows, slice):
@@ -223,6 +235,27 @@ class SlicedTable(Table):
             order = _core.learn.shuffled(seed ^ first, len(rows), 0, count)
             yield rows[order], np.concatenate([self.take(piece) for piece in chosen])[order]
             count -= len(order)
+
+
+class EncodedTable(Table):
+    """The features of another table's rows, made block by block as they are read."""
+
+    def __init__(self, plain: Table) -> None:
+        super().__init__(plain.source, plain.name, plain.dtype)
+        self.encoding, self.features = plain.encoding, plain.encoding.features
+        self.weights, self.n_jobs, self._plain = plain.weights, plain.n_jobs, plain
+
+    def take(self, rows: slice | Indices) -> Floats:
+        return self.encoding.encode(self._plain.take(rows), self.n_jobs)
+
+    def sequence(self, seed: int | None, count: int) -> Iterator[tuple[slice | Indices, Floats]]:
+        """In the order that the other table reads fastest."""
+        for rows, block in self._plain.sequence(seed, count):
+            order = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
+            for start in range(0, len(block), self.copied_rows):
+                part = slice(start, start + self.copied_rows)
+                plain = convert.as_floats(block[part], self.name)
+                yield order[part], self.encoding.encode(plain, self.n_jobs)
 
 
 def in_parts(compute: Callable[[Floats], NDArray[Any]], width: int, block: Floats) -> NDArray[Any]:

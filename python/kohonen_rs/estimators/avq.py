@@ -3,21 +3,29 @@
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from kohonen_rs import _core
-from kohonen_rs.data import Table
 from kohonen_rs.data.convert import Floats
-from kohonen_rs.estimators.base import Estimator
+from kohonen_rs.data.table import Indices
+from kohonen_rs.estimators.quantizer import Quantizer
 from kohonen_rs.learning import batch, online
-from kohonen_rs.learning.geometry import MAX_UNITS, Space
-from kohonen_rs.learning.start import Units, prototypes, without_copies
-from kohonen_rs.learning.statistics import Seen
-from kohonen_rs.models.quantizer import Quantizer
+from kohonen_rs.learning.geometry import MAX_UNITS
+from kohonen_rs.learning.online import Center, Memory
+from kohonen_rs.learning.setup import Setup
+from kohonen_rs.learning.start import Units, copies, moved_onto_rows, prototypes
 from kohonen_rs.support import checks
+from kohonen_rs.support.saved import saved
+
+_IDLE_WINS = 20
+"""A prototype is given up once it has missed this many of the wins that its share would bring,
+which chance does once in 500 million times."""
+_IDLE_ROWS_PER_PROTOTYPE = 1000
+"""Nor before this many rows, so that a stream may dwell on one kind of row for a while."""
 
 
-class AVQ(Quantizer, Estimator):
+@saved
+class AVQ(Quantizer):
     """Prototypes that compete for each row; only the winner learns.
 
     Parameters
@@ -46,8 +54,10 @@ class AVQ(Quantizer, Estimator):
     _STEPS_PER_UNIT = 8000
 
     prototypes_: Floats
-    center_: tuple[Units, float] | None
-    """The mean and the root mean square that DCL's activations are measured by after `fit`."""
+    center_: Center | None
+    """For DCL, once `fit` has settled it."""
+    idle_: NDArray[np.float64]
+    """The weight of the rows that `partial_fit` has seen since each prototype last won."""
 
     def __init__(
         self,
@@ -88,57 +98,75 @@ class AVQ(Quantizer, Estimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Train on `X`, (rows, features). NaN marks a missing value; `y` is ignored."""
-        table, seed = self._training_table(X, sample_weight), checks.seed(self.random_state)
-        seen = self._first_seen(table)
-        feed, space = self._feed(table, seen, seed), self._new_space(table, seen)
-        start = self._start(table, space, seed)
-        wanted = online.steps_for_free_units(len(start), table.rows, self._STEPS_PER_UNIT)
+        setup = self._set_up(X, sample_weight, moments=self._is_dcl())
+        feed, start, center = setup.feed(self.shuffle), self._start(setup), self._center(setup)
+        wanted = online.steps_for_free_units(len(start), setup.table.rows, self._STEPS_PER_UNIT)
         steps = feed.steps(self.epochs, self.steps, wanted)
-        network, center = self._network(start, space, seen, steps), self._center(space, seen)
+        network = self._network(setup, start, center, steps)
         training = feed.train(network, steps, self.verbose)
         is_plain = center is None and not self.conscience and self.metric == "euclidean"
         if is_plain and self.epochs == "auto" and self.steps is None:
-            training = batch.polish(table, space, training)
-        memory = online.ended(network.memory())
-        self._publish_training(
-            table, space, start, training, seen.settled(), memory, center_=center
-        )
+            training = batch.polish(setup.table, setup.space, training)
+        with self._lock:
+            self._keep_fit(setup, (len(start),), training, Memory.of(network))
+            self.center_, self.idle_ = center, np.zeros(len(start))
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Take one online step for each row of `X`, as `SOM.partial_fit` does.
+
+        A prototype that the stream has left behind moves onto one of the new rows.
+        """
+        with self._lock:
+            begun = self.__sklearn_is_fitted__()
+            setup = self._set_up_stream(X, sample_weight, moments=self._is_dcl())
+            if begun:
+                units = self._current_units(setup)
+                spare = self._spare(units)
+                start = moved_onto_rows(units, spare, setup.table, setup.space, setup.seed)
+                idle = np.where((start != units).any(axis=1), 0, self.idle_)
+            else:
+                start = self._start(setup)
+                idle = np.zeros(len(start))
+            network = self._network(setup, start, self._center(setup), self._stream_steps(start))
+            won = self._learn_stream(setup, start, network)
+            self.idle_ = np.where(won > 0, 0, idle + won.sum())
+            self.center_ = self.center_ if begun else None
         return self
 
     def _is_dcl(self) -> bool:
         return checks.choice("rule", self.rule, ("ucl", "dcl")) == "dcl"
 
-    def _first_seen(self, table: Table) -> Seen:
-        return Seen.of(table, with_moments=self._is_dcl() or self.scale is not None)
-
-    def _start(self, table: Table, space: Space, seed: int) -> Units:
+    def _start(self, setup: Setup) -> Units:
         count = checks.integer("n_prototypes", self.n_prototypes, 1, MAX_UNITS)
-        return prototypes(self.init, table, space, count, seed)
+        return prototypes(self.init, setup.table, setup.space, count, setup.seed)
 
-    def _restart(self, table: Table, space: Space, seed: int) -> Floats:
-        """A copy of another prototype has never won, and never would."""
-        may_have_copies = isinstance(self.init, str) and not np.all(vars(self).get("wins_", 1))
-        return without_copies(self._units, table, space, seed) if may_have_copies else self._units
+    def _spare(self, units: Floats) -> Indices:
+        """The prototypes that would never win again: copies of others, and the long idle."""
+        missed = self.idle_ * self.wins_ > _IDLE_WINS * self.wins_.sum()
+        patience = _IDLE_ROWS_PER_PROTOTYPE * len(units) * self.seen_.weight
+        spare = missed & (self.idle_ * self.seen_.rows > patience)
+        if isinstance(self.init, str) and not self.wins_.all():
+            spare[copies(units)] = True
+        return np.flatnonzero(spare)
 
-    def _center(self, space: Space, seen: Seen) -> tuple[Units, float] | None:
+    def _center(self, setup: Setup) -> Center | None:
         if not self._is_dcl():
             return None
-        if space.metric != "euclidean":
+        if setup.space.metric != "euclidean":
             raise ValueError("rule='dcl' is defined for metric='euclidean' only")
-        if seen.columns is None:
-            if (center := getattr(self, "center_", None)) is None:
+        if (moments := setup.seen.moments) is None:
+            if self.center_ is None:
                 raise ValueError("a model that began with rule='ucl' cannot go on with 'dcl'")
-            return tuple(center)
-        _, mean, deviation, *_ = seen.moments
-        spread = space.distances(deviation[None], np.zeros(1))[0] / np.sqrt(len(mean))
-        return mean, float(spread) or 1.0
+            return self.center_
+        length = setup.space.distances(moments.deviation[None], np.zeros(1))[0]
+        return Center(moments.mean, float(length / np.sqrt(len(moments.mean))) or 1.0)
 
     def _network(
-        self, start: Floats, space: Space, seen: Seen, steps: int
+        self, setup: Setup, start: Floats, center: Center | None, steps: int
     ) -> "_core.learn.Network":
         full = checks.choice("inhibition", self.inhibition, ("winner", "full")) == "full"
-        center = self._center(space, seen)
         rule = _core.learn.Rule.ucl() if center is None else _core.learn.Rule.dcl(full, *center)
         rate, harmonic = online.falling_rate(self.schedule, self.learning_rate, 0.1)
         conscience = checks.number("conscience", self.conscience)
-        return _core.learn.Network(start, space, rule, rate, steps, conscience, harmonic)
+        return _core.learn.Network(start, setup.space, rule, rate, steps, conscience, harmonic)

@@ -11,20 +11,21 @@ from sklearn.base import RegressorMixin
 from kohonen_rs import _core
 from kohonen_rs.data import Table, as_whole
 from kohonen_rs.data.convert import Floats
-from kohonen_rs.estimators.base import Estimator
+from kohonen_rs.estimators.base import UnitEstimator
 from kohonen_rs.estimators.supervised import require_targets
 from kohonen_rs.learning.geometry import MAX_UNITS, Lattice, Space
 from kohonen_rs.learning.online import steps_for_free_units
 from kohonen_rs.learning.schedule import Schedule
 from kohonen_rs.learning.search import Codebook
 from kohonen_rs.learning.start import Sample, Units, given_units, prototypes
-from kohonen_rs.models.unit_model import UnitModel
 from kohonen_rs.support import checks
+from kohonen_rs.support.saved import saved
 
 _STEPS_PER_UNIT = 1000
 
 
-class CounterPropagation(RegressorMixin, UnitModel, Estimator):  # type: ignore[misc]
+@saved
+class CounterPropagation(RegressorMixin, UnitEstimator):  # type: ignore[misc]
     """A regressor that answers with the output stored at the nearest unit.
 
     For a pair (x, y) with winner k: w_k ← w_k + α (x − w_k) and v_k ← v_k + β (y − v_k).
@@ -93,13 +94,13 @@ class CounterPropagation(RegressorMixin, UnitModel, Estimator):  # type: ignore[
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train on `X`, (rows, features), with `y` of shape (rows,) or (rows, outputs)."""
-        table, seed = self._training_table(X, sample_weight), checks.seed(self.random_state)
+        setup = self._set_up(X, sample_weight)
+        table, space, seed = setup.table, setup.space, setup.seed
         targets = require_targets(y, table)
         outputs = as_whole(targets[:, None] if targets.ndim == 1 else targets, "y")
         if not np.isfinite(outputs).all():
             raise ValueError("y contains NaN or infinity; leave those rows out")
-        seen = self._first_seen(table)
-        feed, space = self._feed(table, seen, seed, outputs=outputs), self._new_space(table, seen)
+        feed = setup.feed(self.shuffle, outputs=outputs)
         start, rule = self._kohonen_layer(table, space, seed)
         wanted = _STEPS_PER_UNIT * len(start)
         if not np.iterable(self.n_units):
@@ -116,19 +117,14 @@ class CounterPropagation(RegressorMixin, UnitModel, Estimator):  # type: ignore[
         if training.history and (idle := training.wins == 0).any():
             # A unit that has stopped winning would answer with a stale output.
             learned[idle] = _outputs_near(table, space, training.weights[idle], outputs, seed)
-        self._publish_units(
-            table,
-            space,
-            training.weights,
-            training.history,
-            outputs_=learned.astype(outputs.dtype).reshape(-1, *targets.shape[1:]),
-            mean_output_=np.average(outputs, 0, table.weights).reshape(targets.shape[1:]),
-        )
+        self.outputs_ = learned.astype(outputs.dtype).reshape(-1, *targets.shape[1:])
+        self.mean_output_ = np.average(outputs, 0, table.weights).reshape(targets.shape[1:])
+        self._keep(setup, training.weights, training.history)
         return self
 
     def predict(self, X: Any) -> Floats:
         """The winner's output, (rows,) or (rows, outputs) as `y` was."""
-        table, book = self._search(X)
+        table, book = self.prepare(X)
         look_up = partial(book.look_up, self.outputs_, self.mean_output_)
         outputs: Floats = table.map_rows(look_up, (self.outputs_.shape[1:], self.outputs_.dtype))
         return outputs
@@ -137,10 +133,6 @@ class CounterPropagation(RegressorMixin, UnitModel, Estimator):  # type: ignore[
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-    def _after_loading(self) -> None:
-        super()._after_loading()
-        self.predict(self._units[:1])
 
     def _kohonen_layer(
         self, table: Table, space: Space, seed: int

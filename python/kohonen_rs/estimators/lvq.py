@@ -12,15 +12,15 @@ from kohonen_rs import _core
 from kohonen_rs.data import Table
 from kohonen_rs.data.convert import Floats
 from kohonen_rs.data.table import in_parts
-from kohonen_rs.estimators.base import Estimator
+from kohonen_rs.estimators.base import UnitEstimator
 from kohonen_rs.estimators.supervised import commonest, encode_labels
 from kohonen_rs.learning import online
 from kohonen_rs.learning.geometry import MAX_UNITS, Space
-from kohonen_rs.learning.progress import Record
+from kohonen_rs.learning.history import Record
 from kohonen_rs.learning.search import Codebook
 from kohonen_rs.learning.start import Units, class_prototypes, given_units
-from kohonen_rs.models.unit_model import UnitModel
 from kohonen_rs.support import checks
+from kohonen_rs.support.saved import saved
 
 
 class _Stage(NamedTuple):
@@ -40,7 +40,8 @@ _STAGES = {
 _FINE_TUNERS = "scl2", "lvq3"
 
 
-class LVQ(ClassifierMixin, UnitModel, Estimator):  # type: ignore[misc]
+@saved
+class LVQ(ClassifierMixin, UnitEstimator):  # type: ignore[misc]
     """A classifier that answers with the class of the nearest prototype.
 
     Parameters
@@ -111,11 +112,11 @@ class LVQ(ClassifierMixin, UnitModel, Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train on `X`, (rows, features), with labels of any sortable type."""
-        table, seed = self._training_table(X, sample_weight), checks.seed(self.random_state)
+        setup = self._set_up(X, sample_weight)
+        table, space, seed = setup.table, setup.space, setup.seed
         stage = _STAGES[checks.choice("rule", self.rule, _STAGES)]
         classes, codes = encode_labels(y, table)
-        seen = self._first_seen(table)
-        feed, space = self._feed(table, seen, seed, classes=codes), self._new_space(table, seen)
+        feed = setup.feed(self.shuffle, classes=codes)
         weights, owners = self._start(table, space, codes, len(classes), seed)
 
         stages = [
@@ -132,20 +133,14 @@ class LVQ(ClassifierMixin, UnitModel, Estimator):  # type: ignore[misc]
             )
             weights, _, records = feed.train(network, steps, self.verbose)
             history += [record | {"epoch": len(history) + i} for i, record in enumerate(records)]
-        self._publish_units(
-            table,
-            space,
-            weights,
-            history,
-            prototype_classes_=owners,
-            classes_=classes,
-            commonest_=commonest(codes, table),
-        )
+        self.prototype_classes_, self.classes_ = owners, classes
+        self.commonest_ = commonest(codes, table)
+        self._keep(setup, weights, history)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The nearest prototype's class; the commonest class for a row with no value."""
-        table, book = self._search(X)
+        table, book = self.prepare(X)
         look_up = partial(book.look_up, self.prototype_labels_, self.classes_[self.commonest_])
         labels: NDArray[Any] = table.map_rows(look_up, ((), self.classes_.dtype))
         return labels
@@ -156,7 +151,7 @@ class LVQ(ClassifierMixin, UnitModel, Estimator):  # type: ignore[misc]
         a is the distance to the class's nearest prototype and b to the nearest of any other class.
         With two classes it is the margin of the second, (rows,).
         """
-        table, book = self._search(X)
+        table, book = self.prepare(X)
         owned = (
             book.weights[self.prototype_classes_ == code] for code in range(len(self.classes_))
         )
@@ -170,10 +165,6 @@ class LVQ(ClassifierMixin, UnitModel, Estimator):  # type: ignore[misc]
     def prototype_labels_(self) -> NDArray[Any]:
         self._require_fit()
         return self.classes_[self.prototype_classes_]
-
-    def _after_loading(self) -> None:
-        super()._after_loading()
-        self.predict(self._units[:1])
 
     def _start(
         self, table: Table, space: Space, codes: NDArray[np.uint32], classes: int, seed: int

@@ -1,23 +1,24 @@
 """Model files: a NumPy `.npz` archive without pickles. `docs/model-format.md` has the layout."""
 
+import dataclasses
 import inspect
 import io
 import json
 import math
 import zipfile
 import zlib
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 
+from kohonen_rs.estimators.migration import VERSION, up_to_date
 from kohonen_rs.support.atomic import PathLike, atomic_path
+from kohonen_rs.support.saved import CLASSES
 
-FORMAT, VERSION = "kohonen_rs model", 1
-_ESTIMATORS = "SOM", "SOMClustering", "SOMClassifier", "AVQ", "LVQ", "CounterPropagation"
-_SAVED_AS = {"Map": "SOM"} | {name: name for name in _ESTIMATORS}
+FORMAT = "kohonen_rs model"
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, AttributeError,
     RuntimeError, OverflowError,
@@ -32,24 +33,31 @@ def save(estimator: Any, path: PathLike) -> None:
         np.savez(file, model=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
 
-def load(path: PathLike, class_of: Callable[[str], type]) -> Any:
-    """Read what `save` wrote. `class_of` gives the class to make for each name in the file."""
+def load(path: PathLike) -> Any:
+    """Read what `save` wrote, in this release or an earlier one."""
     with open(path, "rb") as file:
         try:
             archive = zipfile.ZipFile(file)
             header = json.loads(_array(archive, "model").tobytes())
             if header["format"] != FORMAT:
                 raise ValueError(f"its format is {header['format']!r}")
-            if header["version"] == VERSION:
-                estimator = _decode(header["estimator"], archive, class_of)
-                estimator._require_fit()
+            if header["version"] in range(1, VERSION + 1):
+                estimator = _decode(header["estimator"], archive, header["version"])
+                if not estimator.__sklearn_is_fitted__():
+                    raise ValueError("it is not fitted")
                 return estimator
         except (*_DAMAGE, OSError) as error:
             raise ValueError(f"{path} is damaged or is not a kohonen_rs model: {error}") from error
     raise ValueError(
-        f"{path} has format version {header['version']}, but this release reads version {VERSION}; "
-        "upgrade kohonen_rs"
+        f"{path} has format version {header['version']}, but this release reads up to version "
+        f"{VERSION}; upgrade kohonen_rs"
     )
+
+
+def fitted_names(estimator: type) -> list[str]:
+    """The fitted attributes that a class and its bases declare."""
+    declared = (name for base in estimator.__mro__ for name in inspect.get_annotations(base))
+    return sorted({name for name in declared if name.endswith("_") and name[0] != "_"})
 
 
 def _array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
@@ -70,6 +78,8 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
         value = value.item()
     if value is None or isinstance(value, bool | int | float | str):
         return value
+    if type(value) in CLASSES.values():
+        return _encode_object(value, arrays)
     if isinstance(value, list):
         return [_encode(item, arrays) for item in value]
     if isinstance(value, tuple | range):
@@ -80,16 +90,6 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
         }
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return None
-    if type(value).__name__ in _SAVED_AS:
-        names = sorted(inspect.signature(type(value)).parameters)
-        given = {name: getattr(value, name) for name in names}
-        fitted = {name: item for name, item in vars(value).items() if name.endswith("_")}
-        parts = {"parameters": given, "attributes": fitted}
-        encoded = {
-            part: {name: _encode(item, arrays) for name, item in items.items()}
-            for part, items in parts.items()
-        }
-        return {"estimator": {"class": _SAVED_AS[type(value).__name__], **encoded}}
     if not hasattr(value, "__array__"):
         raise TypeError(f"a model file cannot hold a {type(value).__name__}; use pickle for it")
     array = np.asarray(value)
@@ -100,8 +100,28 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
     return {"array": name}
 
 
-def _decode(value: Any, archive: zipfile.ZipFile, class_of: Callable[[str], type]) -> Any:
-    decode = partial(_decode, archive=archive, class_of=class_of)
+def _encode_object(value: Any, arrays: dict[str, Any]) -> Any:
+    def members(names: Any) -> dict[str, Any]:
+        return {name: _encode(getattr(value, name), arrays) for name in names}
+
+    cls = type(value)
+    if not isinstance(value, BaseEstimator):
+        is_dataclass = dataclasses.is_dataclass(cls)
+        names = [field.name for field in dataclasses.fields(cls)] if is_dataclass else cls._fields
+        return {"record": {"class": cls.__name__, "fields": members(names)}}
+    parameters = members(sorted(inspect.signature(cls).parameters))
+    attributes = members(fitted_names(cls) if value.__sklearn_is_fitted__() else ())
+    return {
+        "estimator": {"class": cls.__name__, "parameters": parameters, "attributes": attributes}
+    }
+
+
+def _decode(value: Any, archive: zipfile.ZipFile, version: int) -> Any:
+    decode = partial(_decode, archive=archive, version=version)
+
+    def members(encoded: dict[str, Any]) -> dict[str, Any]:
+        return {name: decode(item) for name, item in encoded.items()}
+
     if isinstance(value, list):
         return [decode(item) for item in value]
     if not isinstance(value, dict):
@@ -116,16 +136,13 @@ def _decode(value: Any, archive: zipfile.ZipFile, class_of: Callable[[str], type
             return np.array(decode(content), dtype=object)
         case "array":
             return _array(archive, content)
-        case "estimator" if content["class"] in _ESTIMATORS:
-            parameters, attributes = (
-                {name: decode(item) for name, item in content[part].items()}
-                for part in ("parameters", "attributes")
-            )
-            estimator = class_of(content["class"])(**parameters)
-            vars(estimator).update(
-                {name: item for name, item in attributes.items() if name.endswith("_")}
-            )
-            if attributes:
-                estimator._after_loading()
+        case "record":
+            return CLASSES[content["class"]](**members(content["fields"]))
+        case "estimator":
+            estimator = CLASSES[content["class"]](**members(content["parameters"]))
+            if attributes := up_to_date(members(content["attributes"]), version):
+                for name in fitted_names(type(estimator)):
+                    setattr(estimator, name, attributes[name])
+                estimator.check_state()
             return estimator
     raise ValueError(f"it holds an unknown kind of value, {kind!r}")

@@ -4,7 +4,6 @@ from typing import Any
 
 from sklearn.base import clone
 
-from kohonen_rs.data import Table
 from kohonen_rs.estimators.base import Estimator
 from kohonen_rs.estimators.som import SOM
 from kohonen_rs.learning.search import Codebook
@@ -12,6 +11,8 @@ from kohonen_rs.support import checks
 
 
 class OnMap(Estimator):
+    """Its `encoding_` is that of its map."""
+
     som: SOM | None
     random_state: Any
     som_: SOM
@@ -31,9 +32,12 @@ class OnMap(Estimator):
             som.random_state = checks.seed(self.random_state)
         return som.fit(X, sample_weight=sample_weight)
 
-    def _search(self, X: Any) -> tuple[Table, Codebook]:
+    @property
+    def codebook_(self) -> Codebook:
         self._require_fit()
-        return self.som_._search(X)
+        return self.som_.codebook_
 
-    def _after_loading(self) -> None:
-        self.predict(self.som_._units[:1])
+    def check_state(self) -> None:
+        self._require_fit()
+        self.som_.check_state()
+        super().check_state()

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse, special
 from sklearn.base import ClassifierMixin
 
-from kohonen_rs.data import Table, as_table
+from kohonen_rs.data import Table, with_categories
 from kohonen_rs.data.convert import Floats
 from kohonen_rs.data.table import in_parts
 from kohonen_rs.estimators.on_map import OnMap
@@ -18,11 +18,13 @@ from kohonen_rs.estimators.supervised import encode_labels
 from kohonen_rs.learning.search import Codebook
 from kohonen_rs.support import checks
 from kohonen_rs.support.blas import one_blas_thread
+from kohonen_rs.support.saved import saved
 
 _RESPONDERS = 8
 _PERCEPTRON_ROWS = 200_000
 
 
+@saved
 class SOMClassifier(ClassifierMixin, OnMap):  # type: ignore[misc]
     """A map trained without labels, and a read-out trained with them.
 
@@ -43,7 +45,7 @@ class SOMClassifier(ClassifierMixin, OnMap):  # type: ignore[misc]
     """
 
     classes_: NDArray[Any]
-    readout_: NDArray[np.float64]
+    readout_: Floats
     prior_: NDArray[np.float64]
     is_perceptron_: bool
 
@@ -57,24 +59,20 @@ class SOMClassifier(ClassifierMixin, OnMap):  # type: ignore[misc]
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train on `X`, (rows, features), with labels of any sortable type."""
         perceptron = checks.choice("readout", self.readout, ("vote", "perceptron")) == "perceptron"
-        table = as_table(X).weighted(sample_weight)
+        table = with_categories(X).weighted(sample_weight)
         classes, codes = encode_labels(y, table)
         som = self._train_map(X, sample_weight)
         prior = np.bincount(codes, table.weights, len(classes))
         train = _train_perceptron if perceptron else _count_votes
-        self._publish(
-            table,
-            som_=som,
-            classes_=classes,
-            readout_=train(*som._search(X), codes, len(classes), table.weights),
-            prior_=prior / prior.sum(),
-            is_perceptron_=perceptron,
-        )
+        readout = train(*som.prepare(X), codes, len(classes), table.weights)
+        self.som_, self.classes_, self.readout_ = som, classes, readout
+        self.prior_, self.is_perceptron_ = prior / prior.sum(), perceptron
+        self.encoding_ = som.encoding_
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Each class's probability, (rows, classes)."""
-        table, book = self._search(X)
+        table, book = self.prepare(X)
         shares: Any = partial(book.look_up, self.readout_, self.prior_)
         if self.is_perceptron_:
             shares = self._in_parts(partial(_perceive, book, self.readout_, self.prior_))
@@ -83,7 +81,7 @@ class SOMClassifier(ClassifierMixin, OnMap):  # type: ignore[misc]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The most probable class, (rows,)."""
-        table, book = self._search(X)
+        table, book = self.prepare(X)
         classes, readout, prior = self.classes_, self.readout_, self.prior_
         if self.is_perceptron_:
             answer = self._in_parts(partial(_likeliest, book, readout, prior, classes))

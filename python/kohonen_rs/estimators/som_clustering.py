@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 
 from kohonen_rs.clusters.units import cluster_count
-from kohonen_rs.data import as_table
 from kohonen_rs.data.table import Indices
 from kohonen_rs.estimators.on_map import OnMap
 from kohonen_rs.estimators.som import SOM
+from kohonen_rs.support.saved import saved
 
 
+@saved
 class SOMClustering(ClusterMixin, OnMap):  # type: ignore[misc]
     """A map whose units are grouped by Ward's method, each weighted by its hits.
 
@@ -45,23 +46,16 @@ class SOMClustering(ClusterMixin, OnMap):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Train the map on `X`, (rows, features), and group its units. `y` is ignored."""
         cluster_count(self.n_clusters)
-        table = as_table(X).weighted(sample_weight)
         som = self._train_map(X, sample_weight)
-        units = np.asarray(som.predict(X))
-        hits = np.bincount(units + 1, table.weights, som.wins_.size + 1)[1:]
-        clusters = som.cluster(self.n_clusters, hits=hits.reshape(som.wins_.shape))
-        self._publish(
-            table,
-            som_=som,
-            clusters_=clusters,
-            n_clusters_=int(clusters.max()) + 1,
-            labels_=np.append(clusters, -1)[units],
-        )
+        clusters = som.cluster(self.n_clusters)
+        labels = np.append(clusters, -1)[np.asarray(som.predict(X))]
+        self.som_, self.clusters_, self.labels_ = som, clusters, labels
+        self.n_clusters_, self.encoding_ = int(clusters.max()) + 1, som.encoding_
         return self
 
     def predict(self, X: Any) -> Indices:
         """Each row's cluster, (rows,); −1 for a row with no value."""
-        table, book = self._search(X)
+        table, book = self.prepare(X)
         look_up = partial(book.look_up, self.clusters_.ravel(), -1)
         labels: Indices = table.map_rows(look_up, ((), np.intp))
         return labels

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
+from itertools import count, islice
 
 import numpy as np
 
@@ -13,10 +13,11 @@ from kohonen_rs.data import Table
 from kohonen_rs.data.table import Thinning
 from kohonen_rs.learning.epochs import Outcome, Tolerance, Training, complete
 from kohonen_rs.learning.geometry import Lattice, Space
-from kohonen_rs.learning.progress import Advance, progress_bar, record
+from kohonen_rs.learning.history import record
 from kohonen_rs.learning.schedule import Schedule, derived_seed
 from kohonen_rs.learning.start import Units
 from kohonen_rs.learning.statistics import NO_VALUES
+from kohonen_rs.support.progress import Advance, progress_bar
 
 _ROWS_PER_NEIGHBORHOOD = 6
 _LEAST_ROWS = 1000
@@ -40,9 +41,11 @@ class BatchPlan:
 
     def train(self, table: Table, start: Units, verbose: bool, tol: Tolerance | None) -> Training:
         with progress_bar(verbose, self.epochs, "epoch") as advance:
-            return complete(start, self._epochs(table, start, advance), self.epochs, tol)
+            return complete(start, self.run(table, start, advance), self.epochs, tol)
 
-    def _epochs(self, table: Table, weights: Units, advance: Advance) -> Iterator[Outcome]:
+    def run(
+        self, table: Table, weights: Units, advance: Advance = lambda _: None
+    ) -> Iterator[Outcome]:
         """Yield each epoch's outcome, at the last sigma once the schedule is over."""
         rows = _effective_rows(table)
         for index in count():
@@ -81,17 +84,16 @@ class BatchPlan:
 
 def polish(table: Table, space: Space, training: Training) -> Training:
     """Move each unit to the mean of its rows, again and again, until the error stops falling."""
-    weights, wins, history = training.weights, training.wins, list(training.history)
-    chain, before = Lattice((len(weights),), periodic=(False,)), math.inf
-    for _ in range(_MAX_POLISH_EPOCHS):
-        epoch = table.accumulate(partial(_new_epoch, weights, space))
-        wins, distance_sum = epoch.tally()
-        weights = epoch.finish(chain, "bubble", 0, table.n_jobs).reshape(weights.shape)
-        history.append(record(len(history), wins, distance_sum, rows=table.rows))
-        if abs(before - distance_sum) <= _SETTLED * distance_sum:
+    chain = Lattice((len(training.weights),), periodic=(False,))
+    plan = BatchPlan(space, chain, "bubble", Schedule("sigma", 0, 0, "linear"), 1, False, 0)
+    history, before = list(training.history), math.inf
+    for outcome in islice(plan.run(table, training.weights), _MAX_POLISH_EPOCHS):
+        error = outcome.record["quantization_error"]
+        history.append({"epoch": len(history), "quantization_error": error, "rows": table.rows})
+        if abs(before - error) <= _SETTLED * error:
             break
-        before = distance_sum
-    return Training(weights, wins, history)
+        before = error
+    return Training(outcome.weights, outcome.wins, history)
 
 
 def auto_epochs(sigma: Schedule, ordered_start: bool) -> int:

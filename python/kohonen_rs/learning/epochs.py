@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kohonen_rs.learning.geometry import Space
-from kohonen_rs.learning.progress import Record
+from kohonen_rs.learning.history import Record
 
 MAX_EXTRA_EPOCHS = 300
 

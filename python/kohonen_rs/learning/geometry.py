@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from kohonen_rs import _core
 from kohonen_rs.support import checks
 
-METRICS = "euclidean", "cosine", "manhattan", "chebyshev"
-MAX_UNITS = 2**24
+MAX_UNITS = _core.search.MAX_UNITS
 
 
 class Space(NamedTuple):
@@ -24,7 +23,7 @@ class Space(NamedTuple):
     @classmethod
     def checked(cls, metric: Any, feature_weights: Any, features: int) -> Self:
         weights = checks.weights("feature_weights", feature_weights, features)
-        return cls(checks.choice("metric", metric, METRICS), weights)
+        return cls(checks.choice("metric", metric, _core.search.METRICS), weights)
 
     def distances(self, a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.float64]:
         """The distance from each row of `a` to the same row of `b`."""

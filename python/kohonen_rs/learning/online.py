@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,14 +13,51 @@ from kohonen_rs.data import Table
 from kohonen_rs.data.convert import Floats
 from kohonen_rs.data.table import Indices, Weights
 from kohonen_rs.learning.epochs import Outcome, Tolerance, Training, complete
-from kohonen_rs.learning.progress import Advance, progress_bar, record
+from kohonen_rs.learning.history import record
 from kohonen_rs.learning.schedule import Schedule, derived_seed
 from kohonen_rs.learning.statistics import NO_VALUES
 from kohonen_rs.support import checks
+from kohonen_rs.support.progress import Advance, progress_bar
+from kohonen_rs.support.saved import saved
 
 _PAST_ANY_SCHEDULE = 2**60
 _MAX_AUTO_EPOCHS = 500
 _MAX_AUTO_STEPS = 2_000_000
+
+
+@saved
+class Memory(NamedTuple):
+    """What a network keeps between calls of `partial_fit`, beside its weights."""
+
+    step: int
+    """Its place in the schedule, in rows."""
+    shares: NDArray[np.float64]
+    """For the conscience: each unit's share of the wins, times the number of units."""
+    activations: NDArray[np.float64]
+    """For DCL."""
+    rates: NDArray[np.float64] | None
+    """Each unit's own learning rate, under the harmonic schedule."""
+
+    @classmethod
+    def blank(cls, units: int) -> Self:
+        return cls(0, np.ones(units), np.zeros(units), None)
+
+    @classmethod
+    def of(cls, network: "_core.learn.Network") -> Self:
+        return cls(*network.memory())
+
+    def ended(self) -> Self:
+        """Marked so that `partial_fit` stays at the end of the schedule."""
+        return self._replace(step=_PAST_ANY_SCHEDULE)
+
+
+@saved
+class Center(NamedTuple):
+    """What frees DCL's activations from the data's units."""
+
+    mean: NDArray[np.float64]
+    spread: float
+    """One root mean square over all features."""
 
 
 @dataclass
@@ -54,14 +91,18 @@ class Feed:
             return self.table.weights[chosen] / self.mean_weight
         return None if self.mean_weight == 1 else np.full(rows, 1 / self.mean_weight)
 
+    def _passes(self, step: int, rows: int) -> Iterator[tuple[slice | Indices, Floats]]:
+        for shown in range(0, rows, self.table.rows):
+            seed = None if self.seed is None else derived_seed(self.seed, step + shown)
+            yield from self.table.sequence(seed, min(self.table.rows, rows - shown))
+
     def _show(
         self, network: "_core.learn.Network", rows: int, epoch: int, advance: Advance
     ) -> Outcome:
-        """Show the network `rows` rows, at most all of them."""
+        """Show the network `rows` rows, starting a new pass whenever the table ends."""
         table, wins, distance_sum = self.table, np.zeros(1), 0.0
-        seed = None if self.seed is None else derived_seed(self.seed, network.step)
         usual = self.mean_weight
-        for chosen, block in table.sequence(seed, rows):
+        for chosen, block in self._passes(network.step, rows):
             weights = self._relative_weights(chosen, len(block))
             classes = None if self.classes is None else self.classes[chosen]
             outputs = None if self.outputs is None else self.outputs[chosen]
@@ -76,12 +117,17 @@ class Feed:
     def _epochs(
         self, network: "_core.learn.Network", steps: int, advance: Advance
     ) -> Iterator[Outcome]:
-        """Yield each pass over the rows. The one that ends the schedule stops at its last step."""
+        """Yield each pass over the rows.
+
+        The schedule's last pass also takes the steps that are left over. As an epoch of their own,
+        those few rows would decide the final error and which units count as idle.
+        """
+        whole = self.table.rows
         for epoch in count():
             left = steps - network.step
-            rows = min(self.table.rows, left) if left > 0 else self.table.rows
+            rows = left if 0 < left < 2 * whole else whole
             outcome = self._show(network, rows, epoch, advance)
-            if rows == self.table.rows and not outcome.wins.any():
+            if rows >= whole and not outcome.wins.any():
                 raise ValueError(NO_VALUES)
             yield outcome
 
@@ -95,25 +141,21 @@ class Feed:
         """Run a new network through its whole schedule."""
         start = network.weights().reshape(-1, self.table.features)
         with progress_bar(verbose, steps, "row") as advance:
-            return complete(
-                start, self._epochs(network, steps, advance), -(-steps // self.table.rows), tol
-            )
+            passes = max(steps // self.table.rows, min(steps, 1))
+            return complete(start, self._epochs(network, steps, advance), passes, tol)
 
-    def resume(self, network: "_core.learn.Network", memory: Any, epoch: int) -> Outcome:
-        """Show every row once to a network that goes on from `memory`, if there is any."""
-        if memory is not None:
-            network.recall(memory)
-        return self._show(network, self.table.rows, epoch, lambda _: None)
+    def resume(self, network: "_core.learn.Network", memory: Memory) -> Outcome:
+        """Show every row once to a network that goes on from `memory`."""
+        network.recall(memory)
+        return self._show(network, self.table.rows, 0, lambda _: None)
 
 
 def steps_for_free_units(units: int, rows: int, each: int) -> int:
-    """`each` steps a unit. The more they outnumber the rows, the less there is to learn."""
+    """`each` steps a unit, and fewer if there are more units than rows.
+
+    Every row then starts with a unit on it, so training has little to do.
+    """
     return each * units if units <= rows else each * rows * rows // units
-
-
-def ended(memory: Any) -> Any:
-    """A network's memory, marked so that `partial_fit` stays at the end of the schedule."""
-    return _PAST_ANY_SCHEDULE, *memory[1:]
 
 
 def falling_rate(

@@ -8,7 +8,15 @@ import numpy as np
 from kohonen_rs import _core
 from kohonen_rs.support import checks
 
-DECAYS = "exponential", "linear", "inverse"
+_DEFAULT_SIGMA = {
+    "gaussian": (0.25, 0.5),
+    "bubble": (0.5, 1.0),
+    "mexican_hat": (0.4, 0.8),
+    "triangle": (0.6, 1.3),
+}
+"""For each neighborhood: the first sigma as a share of the longest side, and the last sigma."""
+_MANY_FEATURES = 128
+"""From here on a slightly wider last sigma buys much order for little quantization error."""
 
 
 class Schedule(NamedTuple):
@@ -26,12 +34,23 @@ class Schedule(NamedTuple):
         if len(pair) != 2:
             raise ValueError(f"{name} must be a pair (first, last); got {ends!r}")
         first, last = (checks.number(name, end, 0, high) for end in pair)
-        schedule = cls(name, first, last, checks.choice("decay", decay, DECAYS))
+        schedule = cls(name, first, last, checks.choice("decay", decay, _core.learn.DECAYS))
         schedule.at(0, 1)  # the core refuses ends that the decay cannot join
         return schedule
 
     def at(self, step: int, steps: int) -> float:
         return _core.learn.scheduled(self, step, steps)
+
+
+def default_sigma(
+    neighborhood: Any, shape: tuple[int, ...], features: int, ordered_start: bool
+) -> tuple[float, float]:
+    """A map's first and last radius. A start without order needs twice the reach to gain some."""
+    name = checks.choice("neighborhood", neighborhood, _core.learn.NEIGHBORHOODS)
+    share, last = _DEFAULT_SIGMA[name]
+    if features >= _MANY_FEATURES:
+        last *= 1.05
+    return max(last, share * max(shape) * (1 if ordered_start else 2)), last
 
 
 def derived_seed(seed: int, part: int) -> int:

@@ -1,6 +1,7 @@
 """The weights that training starts from. All are chosen from a sample of the rows."""
 
 import math
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -20,6 +21,7 @@ Units = NDArray[np.float64]
 
 _SAMPLE_VALUES = 1 << 21
 _ROWS_PER_SEED = 64
+_PCA_ROWS = 1024
 _MAX_AUTO_UNITS = 2500
 _MAX_AUTO_WEIGHTS = 1 << 23
 _MAX_AUTO_RATIO = 4
@@ -132,7 +134,36 @@ def given_units(init: Any, shape: tuple[int, ...], table: Table, name: str = "in
     units = as_whole(array.reshape(flat), name).astype(np.float64, order="C")
     if not np.isfinite(units).all():
         raise ValueError(f"{name} contains NaN or infinity")
-    return units
+    return np.asarray(table.encoding.compressed(units), np.float64)
+
+
+def map_units(
+    init: Any,
+    shape: Any,
+    lattice_of: Callable[[Any], Lattice],
+    table: Table,
+    space: Space,
+    seed: int,
+) -> Units:
+    """The start of a map, (*shape, features). `shape` may be "auto"."""
+    auto = isinstance(shape, str) and shape == "auto"
+    if not isinstance(init, str):
+        lattice = lattice_of(to_array(init, "init").shape[:-1] if auto else shape)
+        return given_units(init, lattice.shape, table).reshape(*lattice.shape, -1)
+    checks.choice("init", init, ("pca", "samples", "random"))
+    # The principal axes need no seed, so a batch map of a small table has none either.
+    sample = cache(partial(Sample.draw, table, space, _PCA_ROWS, 0))
+    if auto:
+        probe = lattice_of((2, 2))
+        shape = sample().shape_for(table.rows, probe.topology == "hexagonal" and probe.periodic[0])
+    lattice = lattice_of(shape)
+    if init == "pca":
+        units = sample().sheet(lattice)
+    elif init == "random":
+        units = sample().near_mean(lattice.units, seed)
+    else:
+        units = prototypes("samples", table, space, lattice.units, seed)
+    return units.reshape(*lattice.shape, -1)
 
 
 def prototypes(init: Any, table: Table, space: Space, count: int, seed: int) -> Units:
@@ -143,19 +174,23 @@ def prototypes(init: Any, table: Table, space: Space, count: int, seed: int) -> 
     return sample.as_units(sample.choose(init, count, seed))
 
 
-def without_copies(units: Floats, table: Table, space: Space, seed: int) -> Floats:
-    """The units, with those that only repeat an earlier one moved onto rows of the table."""
+def copies(units: Floats) -> Indices:
+    """The units that only repeat an earlier one."""
     as_bytes = np.ascontiguousarray(units).view(f"V{units[0].nbytes}").ravel()
-    copies = np.delete(np.arange(len(units)), np.unique(as_bytes, return_index=True)[1])
-    if not len(copies):
+    return np.delete(np.arange(len(units)), np.unique(as_bytes, return_index=True)[1])
+
+
+def moved_onto_rows(units: Floats, spare: Indices, table: Table, space: Space, seed: int) -> Floats:
+    """The units, with the `spare` ones on random rows of the table, as far as those go."""
+    if not len(spare):
         return units
-    rows, weights = table.sample(max(4096, len(copies)), seed)
+    rows, weights = table.sample(max(4096, len(spare)), seed)
     block = table.take(rows)
     if not len(usable := np.flatnonzero(_has_values(block))):
         return units
-    chosen = usable[_core.learn.shuffled(seed, len(usable), 0, len(copies))]
+    chosen = usable[_core.learn.shuffled(seed, len(usable), 0, len(spare))]
     moved = units.astype(np.float64)
-    moved[copies[: len(chosen)]] = Sample(block, weights, space, rows).as_units(chosen)
+    moved[spare[: len(chosen)]] = Sample(block, weights, space, rows).as_units(chosen)
     return moved
 
 

@@ -1,4 +1,4 @@
-"""Column statistics, and the scaling that is stored with a model."""
+"""What a model remembers of the rows that it has seen."""
 
 from typing import Any, NamedTuple, Self
 
@@ -9,14 +9,14 @@ from kohonen_rs import _core
 from kohonen_rs.data import Table
 from kohonen_rs.data.convert import Floats
 from kohonen_rs.data.table import Weights
-from kohonen_rs.learning.geometry import Space
-from kohonen_rs.support import checks
+from kohonen_rs.support.saved import saved
 
 NO_VALUES = "X has no values to learn from: every row is missing or has no weight"
 
 
+@saved
 class Moments(NamedTuple):
-    """Each column's summary, over the values that are present."""
+    """Each feature's summary, over the values that are present."""
 
     weight: NDArray[np.float64]
     mean: NDArray[np.float64]
@@ -24,29 +24,42 @@ class Moments(NamedTuple):
     low: NDArray[np.float64]
     high: NDArray[np.float64]
 
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        """This reads every row, and refuses infinities."""
+        return cls.from_flat(table.accumulate(_Accumulator).totals())
 
+    @classmethod
+    def from_flat(cls, numbers: NDArray[np.float64]) -> Self:
+        """From the core's layout, which has all fields of one feature after another."""
+        return cls(*numbers.reshape(-1, len(cls._fields)).T.copy())
+
+    def merged(self, other: Self) -> Self:
+        ours, theirs = (np.column_stack(each).ravel() for each in (self, other))
+        return self.from_flat(_core.learn.merge_moments(ours, theirs))
+
+
+@saved
 class Seen(NamedTuple):
-    """What a model remembers of all the rows that it was trained on."""
+    """A summary of all the rows that a model was trained on."""
 
     weight: float = 0.0
     rows: int = 0
     """Those of positive weight."""
-    columns: NDArray[np.float64] | None = None
-    """Their moments, in the core's flat layout, if these are kept up."""
+    moments: Moments | None = None
+    """Kept only while the scaling follows a stream."""
 
     @classmethod
     def of(cls, table: Table, with_moments: bool = False) -> Self:
-        """Taking the moments refuses infinities."""
-        columns = table.accumulate(_Accumulator).totals() if with_moments else None
+        moments = Moments.of(table) if with_moments else None
         if table.weights is None:
-            return cls(float(table.rows), table.rows, columns)
-        return cls(float(table.weights.sum()), int(np.count_nonzero(table.weights)), columns)
+            return cls(float(table.rows), table.rows, moments)
+        return cls(float(table.weights.sum()), int(np.count_nonzero(table.weights)), moments)
 
     def including(self, table: Table) -> "Seen":
-        weight, rows, columns = Seen.of(table, self.columns is not None)
-        if self.columns is not None and columns is not None:
-            columns = _core.learn.merge_moments(self.columns, columns)
-        return Seen(self.weight + weight, self.rows + rows, columns)
+        weight, rows, _ = Seen.of(table)
+        moments = None if self.moments is None else self.moments.merged(Moments.of(table))
+        return Seen(self.weight + weight, self.rows + rows, moments)
 
     def settled(self) -> "Seen":
         """Without the moments, so that later rows leave the scaling as it is."""
@@ -55,14 +68,6 @@ class Seen(NamedTuple):
     @property
     def mean_weight(self) -> float:
         return self.weight / self.rows
-
-    @property
-    def moments(self) -> Moments:
-        assert self.columns is not None
-        found = Moments(*self.columns.reshape(-1, len(Moments._fields)).T.copy())
-        if not found.weight.any():
-            raise ValueError(NO_VALUES)
-        return found
 
 
 class _Accumulator:
@@ -78,14 +83,3 @@ class _Accumulator:
     def merge(self, totals: Any) -> None:
         first = self._columns is None
         self._columns = totals if first else _core.learn.merge_moments(self._columns, totals)
-
-
-def with_scaling(space: Space, scale: Any, seen: Seen) -> Space:
-    """The space on scaled columns. A column that is constant or has no values keeps its size."""
-    if scale is None:
-        return space
-    standard = checks.choice("scale", scale, ("standard", "minmax")) == "standard"
-    columns = seen.moments
-    offset = columns.mean if standard else np.where(columns.weight > 0, columns.low, 0.0)
-    spread = columns.deviation if standard else columns.high - columns.low
-    return space._replace(offset=offset, scale=np.where(spread > 1e-300, spread, 1.0))

@@ -15,8 +15,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
+from kohonen_rs.estimators.som import SOM
 from kohonen_rs.learning.geometry import Lattice
-from kohonen_rs.models.map import Map
 from kohonen_rs.support import checks
 
 Points = NDArray[np.float64]
@@ -43,7 +43,7 @@ class Cells:
         self._lattice = lattice
 
     @classmethod
-    def of(cls, som: Map) -> Self:
+    def of(cls, som: SOM) -> Self:
         return cls(lattice_of(som))
 
     def links(self) -> tuple[NDArray[np.intp], Points, Points]:
@@ -93,8 +93,8 @@ class Cells:
         return float(min(box.width / self.cols, box.height / self.rows) * 72 / ax.figure.dpi)
 
 
-def lattice_of(som: Map) -> Lattice:
-    if not isinstance(som, Map):
+def lattice_of(som: SOM) -> Lattice:
+    if not isinstance(som, SOM):
         hint = "; pass its som_" if hasattr(som, "som_") else ""
         raise TypeError(f"som must be a fitted SOM; got {type(som).__name__}{hint}")
     return som.lattice_
@@ -152,13 +152,8 @@ def literal(value: Any) -> str:
     return (text if len(text) <= _MAX_TEXT else f"{text[: _MAX_TEXT - 1]}…").replace("$", r"\$")
 
 
-def feature_names(som: Map) -> list[str]:
-    numbered = (f"feature {index}" for index in range(som.n_features_in_))
-    return list(vars(som).get("feature_names_in_", numbered))
-
-
-def feature_indices(som: Map, features: Sequence[int | str] | int | str) -> list[int]:
-    names = feature_names(som)
+def feature_indices(som: SOM, features: Sequence[int | str] | int | str) -> list[int]:
+    names = som.encoding_.column_names
     return [
         names.index(checks.choice("features", feature, names))
         if isinstance(feature, str)

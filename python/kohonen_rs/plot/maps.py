@@ -1,17 +1,18 @@
 """Plots that color or mark the cells of a map."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import Colormap, ListedColormap, to_rgba
+from matplotlib.colors import Colormap, FuncNorm, ListedColormap, to_rgba
 from numpy.typing import ArrayLike, NDArray
 
-from kohonen_rs.models.map import Map
+from kohonen_rs.data.encoding import Encoding
+from kohonen_rs.estimators.som import SOM
 from kohonen_rs.plot.cells import (
     EMPTY,
     Cells,
@@ -20,7 +21,6 @@ from kohonen_rs.plot.cells import (
     add_legend,
     axes_or_new,
     feature_indices,
-    feature_names,
     literal,
     palette,
 )
@@ -35,7 +35,7 @@ _RELIEF = ListedColormap(colormaps["bone_r"](np.linspace(0.08, 1, 256)))
 
 
 def heatmap(
-    som: Map,
+    som: SOM,
     values: ArrayLike,
     *,
     ax: Axes | None = None,
@@ -56,7 +56,7 @@ def heatmap(
 
 
 def umatrix(
-    som: Map,
+    som: SOM,
     *,
     expanded: bool = False,
     ax: Axes | None = None,
@@ -78,7 +78,7 @@ def umatrix(
 
 
 def hits(
-    som: Map, X: Any, *, ax: Axes | None = None, cmap: str | Colormap = "YlGnBu", **style: Any
+    som: SOM, X: Any, *, ax: Axes | None = None, cmap: str | Colormap = "YlGnBu", **style: Any
 ) -> Axes:
     """How many rows of `X` each unit wins. Empty units are gray."""
     cells, counts = Cells.of(som), som.hits(X).ravel()
@@ -89,13 +89,17 @@ def hits(
 
 
 def component_planes(
-    som: Map,
+    som: SOM,
     features: Sequence[int | str] | int | str | None = None,
     *,
     axes: Any = None,
     **style: Any,
 ) -> NDArray[np.object_]:
-    """One `heatmap` for each feature, in the data's units. Returns a flat array of the axes."""
+    """One plane for each column, in the table's own values. Returns a flat array of the axes.
+
+    A category shows each unit's commonest value, and a boolean its share of True. Under
+    `scale="robust"` the colors of a number follow that scaling, so a tail cannot take them all.
+    """
     cells = Cells.of(som)
     chosen = feature_indices(som, range(som.n_features_in_) if features is None else features)
     if not 1 <= len(chosen) <= MAX_PLANES:
@@ -105,21 +109,26 @@ def component_planes(
     panels = np.array(axes, object).ravel()[: len(chosen)]
     if len(panels) < len(chosen):
         raise ValueError(f"axes has {len(panels)} entries, but there are {len(chosen)} features")
-    names = feature_names(som)
-    for ax, feature in zip(panels, chosen, strict=True):
-        heatmap(som, som.weights_[..., feature], ax=ax, **style)
+    encoding, units = som.encoding_, som.to_frame()
+    for ax, column in zip(panels, chosen, strict=True):
+        values, feature = units.iloc[:, column], encoding.features_of(column).start
+        if column in encoding.categories:
+            _categories(cells, values.to_numpy(object), ax)
+        else:
+            numbers = np.where(values.isna(), np.nan, som.weights_[..., feature].ravel())
+            heatmap(som, numbers, ax=ax, **{**_color_scale(encoding, feature, style), **style})
         ax.set(xticks=[], yticks=[])
-        ax.set_title(literal(names[feature]), fontsize="medium")
+        ax.set_title(literal(encoding.column_names[column]), fontsize="medium")
     return panels
 
 
-def labels(som: Map, X: Any, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
+def labels(som: SOM, X: Any, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
     """Each unit's most frequent label, as a color and, where it fits, as text."""
     cells = Cells.of(som)
     return _categories(cells, som.summarize(X, y, "mode").ravel(), axes_or_new(ax))
 
 
-def class_shares(som: Map, X: Any, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
+def class_shares(som: SOM, X: Any, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
     """A pie of the labels in each unit. Above 900 units, cells are split into bands instead."""
     cells = Cells.of(som)
     if (count := len(set(map(str, np.ravel(y))))) > MAX_CLASSES:
@@ -138,7 +147,7 @@ def class_shares(som: Map, X: Any, y: ArrayLike, *, ax: Axes | None = None) -> A
     return ax
 
 
-def clusters(som: Map, clusters: ArrayLike, *, ax: Axes | None = None) -> Axes:
+def clusters(som: SOM, clusters: ArrayLike, *, ax: Axes | None = None) -> Axes:
     """Color the units by cluster, such as `som.cluster(3)`, with borders and numbers."""
     cells, ax = Cells.of(som), axes_or_new(ax)
     names, codes = np.unique(cells.flat("clusters", clusters), return_inverse=True)
@@ -152,7 +161,7 @@ def clusters(som: Map, clusters: ArrayLike, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def cluster_borders(som: Map, clusters: ArrayLike, *, ax: Axes | None = None, **style: Any) -> Axes:
+def cluster_borders(som: SOM, clusters: ArrayLike, *, ax: Axes | None = None, **style: Any) -> Axes:
     """Lines between units of different clusters. Pass the axes of another plot to add them."""
     cells, ax = Cells.of(som), axes_or_new(ax)
     pairs, steps, lengths = cells.links()
@@ -164,6 +173,18 @@ def cluster_borders(som: Map, clusters: ArrayLike, *, ax: Axes | None = None, **
     ax.add_collection(LineCollection(list(np.stack([middles - half, middles + half], 1)), **style))
     cells.frame(ax)
     return ax
+
+
+def _color_scale(encoding: Encoding, feature: int, style: dict[str, Any]) -> dict[str, Any]:
+    """The colors of a compressed feature are even in the compressed values."""
+    if encoding.tails is None or "norm" in style:
+        return {}
+    alone = Encoding(1, tails=encoding.tails.of(feature))
+
+    def applied(change: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        return lambda x: change(np.array(x, float).reshape(-1, 1)).reshape(np.shape(x))
+
+    return {"norm": FuncNorm((applied(alone.compressed), applied(alone.restored)))}
 
 
 def _paint(
@@ -183,11 +204,11 @@ def _paint(
     return ax
 
 
-def _between(som: Map, cells: Cells) -> tuple[Points, Points]:
+def _between(som: SOM, cells: Cells) -> tuple[Points, Points]:
     """The points halfway between neighbors, and their distance. Crossing diagonals share one."""
     # The corners of a square need both diagonals, whatever the connectivity.
     flat = som.lattice_._replace(connectivity=8, periodic=(False,) * len(cells.shape))
-    pairs, units = flat.neighbor_pairs(), som._units
+    pairs, units = flat.neighbor_pairs(), som.codebook_.weights
     if not len(pairs):
         return np.empty((0, 2)), np.empty(0)
     parts = np.array_split(pairs, min(len(pairs), 1 + pairs.size * units.shape[1] // 2**22))

@@ -8,14 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
+from kohonen_rs.data import as_table_like
 from kohonen_rs.data.convert import Floats
-from kohonen_rs.models.map import Map
+from kohonen_rs.estimators.som import SOM
 from kohonen_rs.plot.cells import (
     Cells,
     add_colorbar,
     axes_or_new,
     feature_indices,
-    feature_names,
     lattice_of,
     literal,
 )
@@ -25,7 +25,7 @@ _MAX_DOTS = 20_000
 
 
 def prototype_images(
-    som: Map,
+    som: SOM,
     image_shape: Sequence[int],
     *,
     ax: Axes | None = None,
@@ -38,12 +38,12 @@ def prototype_images(
     `image_shape` is (height, width), or (height, width, 3) for colors from 0 to 1 or 0 to 255.
     `style` goes to `imshow`: `clim=(-50, 50)`.
     """
-    cells = Cells.of(som)
+    cells, features = Cells.of(som), som.encoding_.features
     shape = tuple(checks.integer("image_shape", side, 1) for side in np.ravel(image_shape).tolist())
-    if len(shape) < 2 or shape[2:] not in ((), (3,)) or np.prod(shape) != som.n_features_in_:
+    if len(shape) < 2 or shape[2:] not in ((), (3,)) or np.prod(shape) != features:
         raise ValueError(
             "image_shape must be (height, width) or (height, width, 3), and hold "
-            f"{som.n_features_in_} values; got {shape}"
+            f"{features} values; got {shape}"
         )
     tiles, ax, colored = som.weights_.reshape(-1, *shape), axes_or_new(ax), len(shape) == 3
     if colored:
@@ -62,10 +62,10 @@ def prototype_images(
     return ax
 
 
-def prototype_curves(som: Map, *, ax: Axes | None = None, **style: Any) -> Axes:
+def prototype_curves(som: SOM, *, ax: Axes | None = None, **style: Any) -> Axes:
     """Each unit's weights as a curve in its cell, all on one scale, after the map's scaling."""
     cells, ax = Cells.of(som), axes_or_new(ax)
-    units = som.weights_.reshape(len(cells.centers), -1).astype(float)
+    units = som.codebook_.weights.astype(float)
     if som.offset_ is not None and som.scale_ is not None:
         units = (units - som.offset_) / som.scale_
     units = units.repeat(2, axis=1) if units.shape[1] == 1 else units
@@ -80,7 +80,7 @@ def prototype_curves(som: Map, *, ax: Axes | None = None, **style: Any) -> Axes:
 
 
 def lattice(
-    som: Map,
+    som: SOM,
     X: Any = None,
     *,
     features: Sequence[int | str] = (0, 1),
@@ -89,12 +89,16 @@ def lattice(
 ) -> Axes:
     """The units and their links in the plane of two features, over up to 20,000 rows of `X`."""
     links = lattice_of(som)._replace(connectivity=4).neighbor_pairs()
-    chosen, names = feature_indices(som, features), feature_names(som)
+    chosen, names = feature_indices(som, features), som.encoding_.column_names
     if len(chosen) != 2:
         raise ValueError(f"features must name two features; got {len(chosen)}")
-    units, ax = som.weights_.reshape(-1, som.n_features_in_)[:, chosen], axes_or_new(ax)
+    encoding = som.encoding_
+    if any(column in encoding.categories for column in chosen):
+        raise ValueError("features must name columns of numbers, not categories")
+    drawn, ax = [encoding.features_of(column).start for column in chosen], axes_or_new(ax)
+    units = som.weights_.reshape(-1, encoding.features)[:, drawn]
     if X is not None:
-        table = som._table(X)
+        table = as_table_like(X, encoding, "SOM")
         rows = table.take(table.sample(_MAX_DOTS, 0)[0])[:, chosen]
         size = np.clip(4000 / len(rows), 1, 12)
         ax.scatter(rows[:, 0], rows[:, 1], size, "0.7", linewidths=0, rasterized=True)
@@ -114,7 +118,8 @@ def learning_curve(model: Any, *, ax: Axes | None = None, **style: Any) -> Axes:
     if not history:
         raise ValueError("model has no learning curve: it has not been trained")
     errors, ax = [record["quantization_error"] for record in history], axes_or_new(ax)
-    ax.plot(range(1, len(errors) + 1), errors, **{"marker": "." * (len(errors) <= 50), **style})
+    epochs = [record["epoch"] + 1 for record in history]
+    ax.plot(epochs, errors, **{"marker": "." * (len(errors) <= 50), **style})
     ax.set(xlabel="epoch", ylabel="quantization error")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     return ax

@@ -10,9 +10,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from kohonen_rs.data.table import Indices
-from kohonen_rs.estimators import model_file
-from kohonen_rs.models import som_pak
-from kohonen_rs.models.map import Map
+from kohonen_rs.estimators.files import load
+from kohonen_rs.estimators.som import SOM
+from kohonen_rs.estimators.som_clustering import SOMClustering
+from kohonen_rs.estimators.som_pak import read_som_pak
 from kohonen_rs.tables.reading.columns import stray_error
 from kohonen_rs.tables.reading.numbers import Numbers
 from kohonen_rs.tables.reading.output import csv_cells, header_line, row_lines
@@ -23,24 +24,24 @@ from kohonen_rs.tables.reading.source import Batch, Source, counted, listing
 class TableMap:
     """A map with a cluster for each unit, which adds its answers to the rows of a table."""
 
-    def __init__(self, som: Map, clusters: Indices) -> None:
+    def __init__(self, som: SOM, clusters: Indices) -> None:
         self.som, self.clusters = som, clusters
-        self.missing: tuple[str, ...] = tuple(vars(som).get("missing_codes_", ()))
+        self.missing: tuple[str, ...] = tuple(som.missing_codes_)
 
     @classmethod
     def load(cls, path: Path, n_clusters: int | str | None) -> Self:
         """Read a model. Its units are clustered anew if it has no clusters, or if asked to."""
-        is_som_pak = path.suffix.lower() == ".cod"
-        model = som_pak.read(path, None, Map) if is_som_pak else model_file.load(path, _class_of)
-        som = model.som_ if type(model).__name__ == "SOMClustering" else model
-        if not isinstance(som, Map):
+        model = read_som_pak(path) if path.suffix.lower() == ".cod" else load(path)
+        if not isinstance(model, SOM | SOMClustering):
             raise ValueError(f"{path} holds no SOM or SOMClustering, so it cannot map a table")
-        clusters = vars(model).get("clusters_") if n_clusters is None else None
-        return cls(som, som.cluster(n_clusters or "auto") if clusters is None else clusters)
+        som = model if isinstance(model, SOM) else model.som_
+        if n_clusters is None and model.clusters_ is not None:
+            return cls(som, model.clusters_)
+        return cls(som, som.cluster(n_clusters or "auto"))
 
     def write(self, source: Source, file: IO[bytes], advance: Callable[[int], object]) -> str:
         """Write every data row with its unit, cluster and distance. Returns a summary."""
-        book, answers, batches = self.som._codebook(), self._answers(), source.batches()
+        book, answers, batches = self.som.codebook_, self._answers(), source.batches()
         first = next(batches)
         numeric = [
             i for i, cells in enumerate(first.columns) if not source.notation.read(cells).is_text
@@ -49,7 +50,8 @@ class TableMap:
 
         def answer(batch: Batch) -> tuple[Indices, list[bytes]]:
             found = {i: source.notation.read(batch.columns[i]) for i in {*numeric, *features}}
-            units, distances = book.measure(_block(source, batch, features, found), 1)
+            block = self.som.encoding_.encode(_block(source, batch, features, found))
+            units, distances = book.measure(block, 1)
             cells = [csv_cells(column, found.get(i)) for i, column in enumerate(batch.columns)]
             cells += [texts.take(units[:, 0] + 1) for texts in answers.values()]
             cells.append(csv_cells(pa.array(distances[:, 0], from_pandas=True)))
@@ -78,9 +80,10 @@ class TableMap:
 
     def _match(self, source: Source, numeric: list[int]) -> list[int]:
         """Where the features stand: by name if the model and the table both have names."""
-        stored, count = vars(self.som), self.som.n_features_in_
-        names, trained_on = list(stored.get("feature_names_in_", ())), stored.get("table_columns_")
-        if names and stored.get("table_header_", True) and source.has_header:
+        columns, count = self.som.encoding_.columns, self.som.n_features_in_
+        names = columns.labels if columns is not None and columns.named else []
+        trained_on = self.som.table_columns_
+        if names and self.som.table_header_ and source.has_header:
             positions = source.positions(names)
             if absent := [n for n, at in zip(names, positions, strict=True) if at is None]:
                 raise source.error(
@@ -97,15 +100,6 @@ class TableMap:
         used = listing([source.names[i] for i in numeric])
         source.notes["match"] = f"matched by position, for lack of names: {used}"
         return numeric
-
-
-def _class_of(name: str) -> type:
-    """A map alone loads without scikit-learn."""
-    if name == "SOM":
-        return Map
-    from kohonen_rs.estimators.files import CLASSES
-
-    return CLASSES[name]
 
 
 def _block(

@@ -5,8 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from kohonen_rs.data.table import Indices
-from kohonen_rs.models.map import Map
+from kohonen_rs.data.columns import Columns
+from kohonen_rs.data.encoding import Encoding
+from kohonen_rs.data.table import ArrayTable, Indices
+from kohonen_rs.estimators.som import SOM
 from kohonen_rs.tables.reading.features import Features
 from kohonen_rs.tables.reading.source import Source, counted, listing
 
@@ -17,7 +19,7 @@ _SAMPLE_ROWS = 50_000
 class Fit:
     """How a map fits the rows that it was trained on."""
 
-    som: Map
+    som: SOM
     clusters: Indices
     hits: Indices
     quantization_error: float
@@ -28,23 +30,19 @@ class Fit:
     """Whether the number of clusters was chosen by its silhouette."""
 
     @classmethod
-    def train(cls, som: Map, source: Source, features: Features, n_clusters: int | str) -> Self:
+    def train(cls, som: SOM, source: Source, features: Features, n_clusters: int | str) -> Self:
         """Fit `som`, cluster it, and store in it what `TableMap` needs."""
-        table, book = som.fit(features.values)._search(features.values)
+        encoding = Encoding(len(features.names), Columns(features.names, named=True))
+        plain = ArrayTable(features.values, "the table", encoding)
+        table, book = som.fit(plain).prepare(plain)
         hits, total = np.zeros(som.wins_.shape, np.intp), 0.0
         for span in table.spans(table.block_rows):
             units, distances = book.measure(table.take(span), 1)
             hits += np.bincount(units[:, 0], minlength=hits.size).reshape(hits.shape)
             total += distances.sum()
-        clusters, sample = som.cluster(n_clusters, hits=hits), table.sample(_SAMPLE_ROWS, 0)[0]
-        vars(som).update(
-            feature_names_in_=np.array(features.names, object),
-            clusters_=clusters,
-            missing_codes_=list(source.options.missing),
-            table_columns_=source.names,
-            table_header_=source.has_header,
-        )
-        disorder = som.topographic_error(table.take(sample))
+        clusters, sample = som.cluster(n_clusters), table.sample(_SAMPLE_ROWS, 0)[0]
+        som.keep_table(clusters, source.options.missing, source.names, source.has_header)
+        disorder = som.topographic_error(ArrayTable(plain.take(sample), plain.name))
         return cls(som, clusters, hits, total / table.rows, disorder, sample, n_clusters == "auto")
 
     @property

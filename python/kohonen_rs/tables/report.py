@@ -78,7 +78,7 @@ class _Profile:
         table, count = as_table(features.values), len(self.sizes)
         sums, present = np.zeros((2, count, table.features))
         self.labels = np.zeros((count, len(features.label_names) + 1), np.intp)
-        squares, origin = np.zeros(table.features), fit.som._units.mean(axis=0)
+        squares, origin = np.zeros(table.features), fit.som.codebook_.weights.mean(axis=0)
         for span in table.spans(table.copied_rows):
             clusters = fit.clusters.ravel()[fit.som.predict(table.take(span))]
             block = table.take(span) - origin

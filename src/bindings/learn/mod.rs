@@ -1,6 +1,7 @@
 //! `_core.learn`: training, and what it needs before and after.
 
 mod batch;
+mod encode;
 mod lattice;
 mod online;
 mod prepare;
@@ -38,6 +39,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<online::Network>()?;
     module.add_class::<online::Rule>()?;
     module.add_function(wrap_pyfunction!(scheduled, module)?)?;
+    module.add_function(wrap_pyfunction!(encode::encode_table, module)?)?;
     lattice::register(module)?;
     prepare::register(module)
 }

@@ -1,4 +1,4 @@
-"""Maps and data to and from SOM_PAK's files, whose layout `io.som_pak` knows."""
+"""Maps and data to and from SOM_PAK's files, whose layout `som_pak_file` knows."""
 
 import math
 from pathlib import Path
@@ -8,18 +8,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kohonen_rs.data import as_table
+from kohonen_rs.estimators.som import SOM
 from kohonen_rs.estimators.som_pak_file import SomPakFile, write_vectors
-from kohonen_rs.models.map import Map
 from kohonen_rs.support.atomic import PathLike
 
 _TOPOLOGIES = {"hexa": "hexagonal", "rect": "rectangular"}
 
 
-def read(path: PathLike, encoding: str | None, map_class: type[Map]) -> Any:
-    """A codebook as a fitted `map_class`, or data as `(X, labels)`."""
+def read_som_pak(path: PathLike, *, encoding: str | None = None) -> Any:
+    """Read a map (`.cod`) as a fitted `SOM`, or data (`.dat`) as `(X, labels)`.
+
+    `X` is (rows, components), with NaN for a missing value. `labels` is (rows,): each row's labels
+    joined by spaces, or "". A map has them as `unit_labels_`, in its shape. An LVQ_PAK codebook has
+    no lattice, so it is read as data. The qualifiers `weight=` and `fixed=` are skipped.
+    """
     file = SomPakFile(path, encoding)
     _, vectors, texts = zip(*file.batches(), strict=True)
-    X = np.concatenate(vectors)
+    X: Any = np.concatenate(vectors)
     labels = np.concatenate([text.to_numpy(zero_copy_only=False) for text in texts])
     if file.shape is None or Path(path).suffix.lower() == ".dat":
         return X, labels
@@ -27,15 +32,17 @@ def read(path: PathLike, encoding: str | None, map_class: type[Map]) -> Any:
         raise ValueError(f"{path} has {len(X)} units, but its header says {math.prod(file.shape)}")
     if not np.isfinite(X).all():
         raise ValueError(f"{path} has a unit with a missing or infinite weight")
-    som = map_class.from_weights(
-        X.reshape(*file.shape, -1),
+    if file.names is not None:
+        import pandas as pd
+
+        X = pd.DataFrame(X, columns=file.names)
+    return SOM.from_weights(
+        X,
+        unit_labels=labels,
+        shape=file.shape,
         topology=_TOPOLOGIES[file.topology],
         neighborhood=file.neighborhood,
     )
-    vars(som)["unit_labels_"] = labels.reshape(file.shape)
-    if file.names is not None:
-        som.feature_names_in_ = np.array(file.names, object)
-    return som
 
 
 def write_som_pak(path: PathLike, source: Any, labels: ArrayLike | None = None) -> None:
@@ -44,9 +51,10 @@ def write_som_pak(path: PathLike, source: Any, labels: ArrayLike | None = None) 
     `labels` has one entry for each unit or row; None, NaN and "" mean none, and spaces part several
     labels. A map that the format cannot describe, such as a scaled one, is refused.
     """
-    if isinstance(source, Map):
-        header, table = _map_header(source), as_table(source.to_frame())
-        labels = vars(source).get("unit_labels_") if labels is None else labels
+    if isinstance(source, SOM):
+        header, table = _map_header(source), as_table(source.codebook_.weights)
+        table.encoding = source.encoding_
+        labels = source.unit_labels_ if labels is None else labels
         shapes = [(table.rows,), source.lattice_.shape]
     else:
         table = as_table(source, "source")
@@ -57,13 +65,14 @@ def write_som_pak(path: PathLike, source: Any, labels: ArrayLike | None = None) 
     write_vectors(path, header, table, None if texts is None else texts.ravel())
 
 
-def _map_header(som: Map) -> str:
+def _map_header(som: SOM) -> str:
     lattice, space = som.lattice_, som.space_
     lacking = {
         "more than two axes": len(lattice.shape) > 2,
         "wrapped edges": any(lattice.periodic),
         f"the {space.metric} metric": space.metric != "euclidean",
-        "feature weights": space.feature_weights is not None,
+        "categories": bool(som.encoding_.categories),
+        "feature weights": som.feature_weights is not None,
         "scaling (scale the data yourself, and train without it)": space.scale is not None,
     }
     if needs := [what for what, needed in lacking.items() if needed]:
