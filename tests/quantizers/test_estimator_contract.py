@@ -1,6 +1,7 @@
 """scikit-learn's estimator checks, and model files."""
 
 import json
+import pickle
 import zipfile
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kohonen_rs as kr
+from kohonen_rs.estimators.model_file import fitted_names
+from kohonen_rs.support.saved import CLASSES
 
 ESTIMATORS = [
     kr.SOM(),
@@ -64,6 +67,32 @@ def test_files_of_every_released_version_open(path):
     assert model.predict(rows).tolist() == expected[path.name]
     if hasattr(model, "partial_fit"):
         assert len(model.partial_fit(rows).history_) == 3
+
+
+@pytest.mark.parametrize("path", sorted(GOLDEN.glob("*.pickle")), ids=lambda path: path.name)
+def test_pickles_of_version_0_2_open_and_can_be_saved(path, tmp_path):
+    expected = json.loads((GOLDEN / "predictions.json").read_text())
+    rows = pd.DataFrame(expected["rows"], columns=FRAME.columns)
+    pickle.loads(path.read_bytes()).save(tmp_path / "model")
+    found = kr.load(tmp_path / "model").predict(rows[["b", "é", "a"]])
+    assert found.tolist() == expected[path.with_suffix(".model").name]
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_the_format_page_describes_all_that_is_saved(estimator):
+    page = (Path(__file__).parents[2] / "docs/model-format.md").read_text("utf-8")
+    names = [*fitted_names(type(estimator)), *CLASSES]
+    assert [name for name in names if f"`{name}`" not in page] == []
+
+
+def test_what_could_not_be_loaded_is_not_saved(tmp_path):
+    som = kr.SOM((2, 2)).fit(FRAME)
+    som.weights_[0, 0] = np.nan
+    with pytest.raises(ValueError, match="weights_ contains NaN"):
+        som.save(tmp_path / "map")
+    with pytest.raises(ValueError, match="topology"):
+        som.fit(FRAME).set_params(topology="round").save(tmp_path / "map")
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_damage_is_an_error_or_harmless(tmp_path):

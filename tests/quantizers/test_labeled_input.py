@@ -2,7 +2,10 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kohonen_rs as kr
@@ -83,3 +86,35 @@ def test_answers_in_parts_are_those_of_the_definition(monkeypatch):
     for readout in "vote", "perceptron":
         model = kr.SOMClassifier(readout).fit(X, Y)
         assert_array_equal(model.predict(rows), np.tile(model.predict_proba(X).argmax(1), 5))
+
+
+def test_the_pandas_index_of_an_arrow_table_is_no_feature():
+    table = pa.Table.from_pandas(FRAME.sample(frac=1, random_state=0))
+    assert list(kr.SOM((2, 2)).fit(table).feature_names_in_) == list("abc")
+
+
+@pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas])
+def test_dates_are_not_learned_as_numbers(convert):
+    with pytest.raises(ValueError, match="'day'"):
+        kr.SOM().fit(convert(FRAME.assign(day=pd.date_range("2020-01-01", periods=40).date)))
+
+
+@pytest.mark.parametrize("as_given", [lambda field: field, lambda field: field.to_pandas()])
+def test_a_grid_stacked_in_another_order_is_refused(as_given):
+    axes = {"time": np.arange(20), "lat": [0.0, 1], "lon": [5.0, 6, 7]}
+    field = xr.DataArray(X.reshape(20, 2, 3), axes)
+    som = kr.SOM((2, 2)).fit(as_given(field.stack(cell=("lat", "lon"))))
+    with pytest.raises(ValueError, match="reorder the columns"):
+        som.predict(as_given(field.stack(cell=("lon", "lat"))))
+
+
+def test_an_xarray_is_matched_by_name_and_may_lie_on_dask():
+    array = xr.DataArray(X, {"row": np.arange(40), "band": list("abc")})
+    som = kr.SOM((2, 2)).fit(array.chunk(row=10))
+    assert_allclose(som.weights_, kr.SOM((2, 2)).fit(X).weights_)
+    assert_array_equal(som.predict(array[:, ::-1]), som.predict(FRAME))
+
+
+def test_a_cube_is_told_how_to_become_rows():
+    with pytest.raises(ValueError, match=r"reshape\(-1, 3\).*reshape\(8, -1\)"):
+        kr.SOM().fit(X.reshape(8, 5, 3))

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -124,24 +125,36 @@ def test_clear_refusals():
 scalars = st.none() | st.integers(-1, 3) | st.floats(width=32) | st.text("a$", max_size=2)
 
 
+def plots_of_one_argument():
+    """Each with the argument's name and a valid value."""
+    som, X, ax, six = numbered(), np.arange(6.0)[:, None], pyplot.gca(), [0, 1, 1, 2, 2, 2]
+    bare = {"colorbar": False}
+    return ax, [
+        ("values", six, lambda value: plot.heatmap(som, value, ax=ax, **bare)),
+        ("clusters", six, lambda value: plot.clusters(som, value, ax=ax)),
+        ("y", six, lambda value: plot.labels(som, X, value, ax=ax)),
+        ("y", six, lambda value: plot.class_shares(som, X, value, ax=ax)),
+        ("image_shape", (1, 1), lambda value: plot.prototype_images(som, value, ax=ax, **bare)),
+        ("features", (0, 0), lambda value: plot.lattice(som, features=value, ax=ax)),
+        ("features", 0, lambda value: plot.component_planes(som, value, axes=ax, **bare)[0]),
+    ]
+
+
+def test_a_valid_argument_gives_axes():
+    ax, plots = plots_of_one_argument()
+    assert all(draw(value) is ax for _, value, draw in plots)
+
+
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(scalars | st.lists(scalars, max_size=3) | st.lists(scalars, min_size=6, max_size=6))
-def test_any_argument_gives_axes_or_an_error(value):
-    som, X, ax = numbered(), np.arange(6.0)[:, None], pyplot.gca()
-    for call in [
-        lambda: plot.heatmap(som, value, ax=ax, colorbar=False),
-        lambda: plot.clusters(som, value, ax=ax),
-        lambda: plot.labels(som, X, value, ax=ax),
-        lambda: plot.class_shares(som, X, value, ax=ax),
-        lambda: plot.prototype_images(som, value, ax=ax, colorbar=False),
-        lambda: plot.lattice(som, features=value, ax=ax),
-        lambda: plot.component_planes(som, value, axes=ax, colorbar=False)[0],
-    ]:
+def test_any_argument_gives_axes_or_an_error_that_names_it(value):
+    ax, plots = plots_of_one_argument()
+    for name, _, draw in plots:
         try:
-            result = call()
-        except (ValueError, TypeError):
-            continue
-        assert result is ax
+            result = draw(value)
+        except (ValueError, TypeError) as error:
+            result = str(error)
+        assert result is ax or re.search(rf"\b{name}\b", result), result
 
 
 def test_plots_of_images_do_not_import_scikit_learn():

@@ -19,6 +19,9 @@ from kohonen_rs.data.columns import Columns
 from kohonen_rs.data.convert import Floats
 from kohonen_rs.support.saved import saved
 
+_USUAL_TAIL = 2.0
+"""In widths, after compression. That is 6.4 widths before it, which no normal sample reaches."""
+
 
 @saved
 class Tails(NamedTuple):
@@ -31,8 +34,9 @@ class Tails(NamedTuple):
     high: NDArray[np.float64]
     width: NDArray[np.float64]
 
-    def of(self, feature: int) -> "Tails":
-        return Tails(*(values[[feature]] for values in self))
+    def usual_range(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Compressed values beyond these are wild, and set no deviation or color scale."""
+        return self.low - _USUAL_TAIL * self.width, self.high + _USUAL_TAIL * self.width
 
 
 @saved

@@ -144,7 +144,10 @@ class CounterPropagation(RegressorMixin, UnitEstimator):  # type: ignore[misc]
             count = checks.integer("n_units", self.n_units, 1, MAX_UNITS)
             init = "k-means++" if auto else self.init
             return prototypes(init, table, space, count, seed), _core.learn.Rule.ucl()
-        lattice = Lattice.checked(self.n_units, "rectangular", 8, False)
+        sides = [checks.integer("n_units", side, 1, MAX_UNITS) for side in self.n_units]
+        if not sides:
+            raise ValueError(f"n_units must be a number or a shape; got {self.n_units!r}")
+        lattice = Lattice.checked(sides, "rectangular", 8, False)
         ends = (max(lattice.shape) / 4, 0.15) if self.sigma is None else self.sigma
         rule = _core.learn.Rule.som(
             lattice, "gaussian", Schedule.checked("sigma", ends, "exponential")

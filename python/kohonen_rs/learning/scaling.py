@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from kohonen_rs.data import Table, as_table
 from kohonen_rs.data.encoding import Encoding, Tails
+from kohonen_rs.data.table import Weights
 from kohonen_rs.learning.statistics import NO_VALUES, Moments
 
 SCALES = "standard", "minmax", "robust"
@@ -20,8 +21,6 @@ _SAMPLE_VALUES = 1 << 22
 _KNEE = 1.0
 """How far outside its quartiles a column stays linear, in distances between them. That is all of a
 uniform column, and ±2 standard deviations of a normal one."""
-_COUNTED_TAIL = 3.0
-"""A compressed value counts towards the robust deviation up to this many widths beyond its knee."""
 _FARTHEST_STEP = 4.0
 """In standard deviations. A rare flag or category lies at most this far from the usual value."""
 
@@ -64,16 +63,18 @@ def robust(plain: Table) -> tuple[Tails, Scaling]:
     sample = np.asfortranarray(table.take(rows), np.float64)
     if np.isinf(sample).any():
         raise ValueError(f"{table.name} contains infinity")
-    tails = Tails(*np.array([_tail(column, weights, table.dtype) for column in sample.T]).T.copy())
-    reach = _COUNTED_TAIL * tails.width
-    short = (
-        encoding.with_tails(tails).compressed(sample).clip(tails.low - reach, tails.high + reach)
-    )
+    tails = tails_of(sample, weights, table.dtype)
+    short = encoding.with_tails(tails).compressed(sample).clip(*tails.usual_range())
     moments = Moments.of(as_table(short).weighted(weights))
     if not moments.weight.any():
         raise ValueError(NO_VALUES)
     spread = np.maximum(moments.deviation, tails.width / _FARTHEST_STEP)
     return tails, Scaling(moments.mean, _with_categories(spread, moments.deviation, encoding))
+
+
+def tails_of(sample: NDArray[np.float64], weights: Weights, dtype: Any) -> Tails:
+    """Where the tails of each column begin. `dtype` is the precision that the values came in."""
+    return Tails(*np.array([_tail(column, weights, dtype) for column in sample.T]).T.copy())
 
 
 def _tail(column: NDArray[np.float64], weights: Any, dtype: Any) -> tuple[float, float, float]:

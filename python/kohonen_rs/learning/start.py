@@ -148,7 +148,10 @@ def map_units(
     """The start of a map, (*shape, features). `shape` may be "auto"."""
     auto = isinstance(shape, str) and shape == "auto"
     if not isinstance(init, str):
-        lattice = lattice_of(to_array(init, "init").shape[:-1] if auto else shape)
+        given = to_array(init, "init").shape
+        if len(given) < 2 or 0 in given:
+            raise ValueError(f"init must be a name or an array (*shape, features); got {init!r}")
+        lattice = lattice_of(given[:-1] if auto else shape)
         return given_units(init, lattice.shape, table).reshape(*lattice.shape, -1)
     checks.choice("init", init, ("pca", "samples", "random"))
     # The principal axes need no seed, so a batch map of a small table has none either.

@@ -1,17 +1,16 @@
 """Plots that color or mark the cells of a map."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import Colormap, FuncNorm, ListedColormap, to_rgba
+from matplotlib.colors import Colormap, ListedColormap, to_rgba
 from numpy.typing import ArrayLike, NDArray
 
-from kohonen_rs.data.encoding import Encoding
 from kohonen_rs.estimators.som import SOM
 from kohonen_rs.plot.cells import (
     EMPTY,
@@ -24,13 +23,14 @@ from kohonen_rs.plot.cells import (
     literal,
     palette,
 )
+from kohonen_rs.plot.color_scale import color_scale
 
 MAX_CLASSES = 40
 MAX_PLANES = 100
 _MAX_PIES = 900
 _MAX_TEXTS = 1000
 _SMALLEST_FONT = 6.5
-_RELIEF = ListedColormap(colormaps["bone_r"](np.linspace(0.08, 1, 256)))
+RELIEF = ListedColormap(colormaps["bone_r"](np.linspace(0.08, 1, 256)))
 """Without white, which would look like a hole in the map."""
 
 
@@ -60,7 +60,7 @@ def umatrix(
     *,
     expanded: bool = False,
     ax: Axes | None = None,
-    cmap: str | Colormap = _RELIEF,
+    cmap: str | Colormap = RELIEF,
     colorbar: bool = True,
     **style: Any,
 ) -> Axes:
@@ -97,8 +97,8 @@ def component_planes(
 ) -> NDArray[np.object_]:
     """One plane for each column, in the table's own values. Returns a flat array of the axes.
 
-    A category shows each unit's commonest value, and a boolean its share of True. Under
-    `scale="robust"` the colors of a number follow that scaling, so a tail cannot take them all.
+    A category shows each unit's commonest value, and a boolean its share of True. The colors of
+    a skewed column are spread by the logarithm along its tail, unless `norm` or `clim` is given.
     """
     cells = Cells.of(som)
     chosen = feature_indices(som, range(som.n_features_in_) if features is None else features)
@@ -116,7 +116,12 @@ def component_planes(
             _categories(cells, values.to_numpy(object), ax)
         else:
             numbers = np.where(values.isna(), np.nan, som.weights_[..., feature].ravel())
-            heatmap(som, numbers, ax=ax, **{**_color_scale(encoding, feature, style), **style})
+            heatmap(
+                som,
+                numbers,
+                ax=ax,
+                **{"norm": None if "clim" in style else color_scale(numbers), **style},
+            )
         ax.set(xticks=[], yticks=[])
         ax.set_title(literal(encoding.column_names[column]), fontsize="medium")
     return panels
@@ -125,7 +130,9 @@ def component_planes(
 def labels(som: SOM, X: Any, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
     """Each unit's most frequent label, as a color and, where it fits, as text."""
     cells = Cells.of(som)
-    return _categories(cells, som.summarize(X, y, "mode").ravel(), axes_or_new(ax))
+    return _categories(
+        cells, som.summarize(X, _per_row(som, X, y), "mode").ravel(), axes_or_new(ax)
+    )
 
 
 def class_shares(som: SOM, X: Any, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
@@ -133,7 +140,7 @@ def class_shares(som: SOM, X: Any, y: ArrayLike, *, ax: Axes | None = None) -> A
     cells = Cells.of(som)
     if (count := len(set(map(str, np.ravel(y))))) > MAX_CLASSES:
         raise ValueError(f"y has {count} classes, but at most {MAX_CLASSES} fit; use plot.labels")
-    by_class, ax = som.summarize(X, y, "shares"), axes_or_new(ax)
+    by_class, ax = som.summarize(X, _per_row(som, X, y), "shares"), axes_or_new(ax)
     shares = np.nan_to_num(list(by_class.values())).reshape(-1, len(cells.centers))
     classes, units = np.nonzero(shares)
     ends = shares.cumsum(axis=0)[classes, units]
@@ -150,7 +157,10 @@ def class_shares(som: SOM, X: Any, y: ArrayLike, *, ax: Axes | None = None) -> A
 def clusters(som: SOM, clusters: ArrayLike, *, ax: Axes | None = None) -> Axes:
     """Color the units by cluster, such as `som.cluster(3)`, with borders and numbers."""
     cells, ax = Cells.of(som), axes_or_new(ax)
-    names, codes = np.unique(cells.flat("clusters", clusters), return_inverse=True)
+    try:
+        names, codes = np.unique(cells.flat("clusters", clusters), return_inverse=True)
+    except TypeError as error:
+        raise TypeError(f"clusters must be numbers or text: {error}") from error
     cells.draw(ax, facecolors=palette(len(names))[codes])
     cluster_borders(som, clusters, ax=ax, color="white")
     badge = {"boxstyle": "round", "facecolor": "white", "linewidth": 0}
@@ -175,16 +185,11 @@ def cluster_borders(som: SOM, clusters: ArrayLike, *, ax: Axes | None = None, **
     return ax
 
 
-def _color_scale(encoding: Encoding, feature: int, style: dict[str, Any]) -> dict[str, Any]:
-    """The colors of a compressed feature are even in the compressed values."""
-    if encoding.tails is None or "norm" in style:
-        return {}
-    alone = Encoding(1, tails=encoding.tails.of(feature))
-
-    def applied(change: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        return lambda x: change(np.array(x, float).reshape(-1, 1)).reshape(np.shape(x))
-
-    return {"norm": FuncNorm((applied(alone.compressed), applied(alone.restored)))}
+def _per_row(som: SOM, X: Any, y: Any) -> Any:
+    rows = som.prepare(X)[0].rows
+    if np.ndim(y) != 1 or len(y) != rows:
+        raise ValueError(f"y must have one entry for each row of X, ({rows},); got {np.shape(y)}")
+    return y
 
 
 def _paint(
