@@ -7,7 +7,7 @@ use kohonen_rs::parallel::Runner;
 use kohonen_rs::rng::Rng;
 use kohonen_rs::segment::Patchwork;
 use kohonen_rs::surface::{
-    Estimator, FeatureSlices, Features, Maps, Noise, Projection, RangeImage, Samples, features,
+    Estimator, FeatureSlices, Features, Maps, Noise, Projection, RangeImage, StoredValues, features,
 };
 
 const SHAPE: [usize; 2] = [480, 640];
@@ -43,7 +43,7 @@ fn depth(holes: f64) -> Vec<f32> {
 }
 
 fn image(depth: &[f32]) -> RangeImage<'_> {
-    RangeImage::new(Samples::F32(depth), SHAPE, CAMERA).unwrap()
+    RangeImage::new(StoredValues::F32(depth), SHAPE, CAMERA).unwrap()
 }
 
 fn operators(criterion: &mut Criterion) {
@@ -51,7 +51,7 @@ fn operators(criterion: &mut Criterion) {
     let mut points = vec![[0.0; 3]; PIXELS];
     image(&clean).points(&mut points, &runner).unwrap();
     let cloud = RangeImage::new(
-        Samples::F64(points.as_flattened()),
+        StoredValues::F64(points.as_flattened()),
         SHAPE,
         Projection::Cloud,
     )

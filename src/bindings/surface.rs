@@ -11,7 +11,7 @@ use super::call::{new_array, run, values, values_mut};
 use crate::error::{Result, choose};
 use crate::parallel::Runner;
 use crate::surface::{
-    self, Estimator, FeatureSlices, Features, Maps, Noise, Projection, RangeImage, Samples,
+    self, Estimator, FeatureSlices, Features, Maps, Noise, Projection, RangeImage, StoredValues,
 };
 
 #[derive(FromPyObject)]
@@ -30,15 +30,16 @@ pub struct Image<'py> {
     scale: f64,
     intrinsics: Option<[f64; 4]>,
     spacing: Option<[f64; 2]>,
+    measured: [f64; 2],
 }
 
 impl Image<'_> {
     pub fn borrow(&self) -> PyResult<RangeImage<'_>> {
         let samples = match &self.values {
-            Values::F32(array) => Samples::F32(values(array, "image")?),
-            Values::U16(array) => Samples::U16(values(array, "image")?),
-            Values::F64(array) => Samples::F64(values(array, "image")?),
-            Values::I16(array) => Samples::I16(values(array, "image")?),
+            Values::F32(array) => StoredValues::F32(values(array, "image")?),
+            Values::U16(array) => StoredValues::U16(values(array, "image")?),
+            Values::F64(array) => StoredValues::F64(values(array, "image")?),
+            Values::I16(array) => StoredValues::I16(values(array, "image")?),
         };
         let scale = self.scale;
         let projection = match (self.intrinsics, self.spacing) {
@@ -50,7 +51,7 @@ impl Image<'_> {
             (None, Some(spacing)) => Projection::Heights { spacing, scale },
             (None, None) => Projection::Cloud,
         };
-        Ok(RangeImage::new(samples, self.shape, projection)?)
+        Ok(RangeImage::new(samples, self.shape, projection)?.measuring(self.measured))
     }
 }
 
@@ -175,6 +176,8 @@ fn surface_types(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("NO_DATA_FROM", surface::NO_DATA_FROM)?;
+    module.add("MIN_WINDOW", surface::MIN_WINDOW)?;
     module.add("MAX_WINDOW", surface::MAX_WINDOW)?;
     module.add_function(wrap_pyfunction!(estimate_noise, module)?)?;
     module.add_function(wrap_pyfunction!(points, module)?)?;

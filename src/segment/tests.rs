@@ -8,7 +8,7 @@ use super::*;
 use crate::parallel::Runner;
 use crate::rng::Rng;
 use crate::simd::available_levels;
-use crate::surface::{Noise, Projection, RangeImage, Samples};
+use crate::surface::{Noise, Projection, RangeImage, StoredValues};
 
 /// Makes σ exactly 1 on gentle slopes, to within the floor and the rays' aim.
 const UNIT_NOISE: Noise = Noise {
@@ -24,7 +24,7 @@ fn heights(z: &[f32], shape: [usize; 2]) -> RangeImage<'_> {
         spacing: [1.0; 2],
         scale: 1.0,
     };
-    RangeImage::new(Samples::F32(z), shape, projection).unwrap()
+    RangeImage::new(StoredValues::F32(z), shape, projection).unwrap()
 }
 
 /// Each pixel's unit, counted from 1.

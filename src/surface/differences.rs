@@ -6,8 +6,8 @@
 
 use fearless_simd::{dispatch, prelude::*};
 
-use super::features::Features;
 use super::noise::KeyNoise;
+use super::outputs::Features;
 use super::reader::Reader;
 use super::tile::Tile;
 use super::vector::{dot, minus};

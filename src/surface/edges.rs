@@ -9,7 +9,8 @@ use std::ops::Range;
 
 use fearless_simd::dispatch;
 
-use super::maps::{JOB, Maps};
+use super::image::JOB;
+use super::maps::Maps;
 use super::window::tolerance;
 use crate::error::Result;
 use crate::memory::{filled, reserved};
@@ -33,6 +34,23 @@ pub enum Edge {
 const LEAST_CREASE: f32 = 0.15;
 /// A jump is followed across a shadow of up to this many pixels.
 const WIDEST_SHADOW: usize = 24;
+/// The surface hidden in a shadow may fall by this many footprints a pixel, a slope of about 72°.
+const SHADOW_SLOPE: f32 = 3.0;
+/// A jump falls this many times as far as the slope beside it would.
+const JUMP_RATIO: f32 = 1.5;
+/// A crease must exceed this many standard deviations of the normals' scatter.
+const CREASE_DEVIATIONS: f32 = 2.5;
+/// The least step of H, times the window's radius as a length, that is a smooth edge. It turns the
+/// normal by about 1° across the window.
+const LEAST_SMOOTH_TURN: f32 = 0.004;
+/// A step of the normal, or of H, must be this many times as large as those on its flanks.
+const CREASE_SHARPNESS: f32 = 1.7;
+const SMOOTH_SHARPNESS: f32 = 4.5;
+/// A candidate's strength is its excess over the threshold, as a multiple of that, within these bounds.
+const WEAKEST: f32 = 0.01;
+const STRONGEST: f32 = 2.0;
+/// A chain of candidates is kept if its strengths add up to this plus the window's radius.
+const CHAIN_STRENGTH: usize = 8;
 
 /// The pixels that are sifted at a time.
 const RUN: usize = 1024;
@@ -66,12 +84,13 @@ impl Maps<'_> {
         // What the noise model gives the slope of a plane through the window.
         let gain = ((12.0 * self.sensor.correlation).sqrt() / self.side().powi(2)) as f32;
         let scatter = scatter.max(gain * self.noise.sigma);
-        let least = |key| LEAST_CREASE.max(2.5 * scatter * growth(key));
+        let least = |key| LEAST_CREASE.max(CREASE_DEVIATIONS * scatter * growth(key));
         self.mark_steps(Edge::Crease, self.normals, least, edges, runner)?;
 
         let tolerance = self.curvature_tolerance();
-        // A step that turns the normal by less than 1° across the window is not worth a line.
-        let least = |key| tolerance(key).max(0.004 / (self.radius as f32 * self.footprint(key)));
+        let least = |key| {
+            tolerance(key).max(LEAST_SMOOTH_TURN / (self.radius as f32 * self.footprint(key)))
+        };
         self.mark_steps(
             Edge::Smooth,
             self.mean.as_chunks::<1>().0,
@@ -168,13 +187,16 @@ impl Maps<'_> {
         };
         let fall = here - key(gap);
         let (before, after) = (key(-1) - here, key(gap) - key(gap + 1));
-        // `max` skips a side that is missing. A pixel adrift between two surfaces makes two steep
-        // steps in a row: of those, the first is marked.
+        // The slope beside the fall; `max` ignores a side that is NaN. A stray pixel between two
+        // surfaces makes two steep steps in a row. The second is capped by the step after it, so
+        // that it does not explain the first away.
         let steady = before
             .max(after.min(2.0 * (key(gap + 1) - key(gap + 2))))
             .max(0.0);
-        let hidden = 3.0 * footprint * (gap - 1) as f32;
-        fall > 1.5 * steady * gap as f32 + hidden + tolerance(self.noise.sigma_at(here), footprint)
+        let hidden = SHADOW_SLOPE * footprint * (gap - 1) as f32;
+        fall > JUMP_RATIO * steady * gap as f32
+            + hidden
+            + tolerance(self.noise.sigma_at(here), footprint)
     }
 
     /// Marks as `kind` the steps of `values` larger than `least`, away from the edges found so far.
@@ -187,12 +209,12 @@ impl Maps<'_> {
         runner: &Runner,
     ) -> Result<()> {
         let reach = self.radius as isize + 1;
-        // This far from a step, the window and the means no longer feel it.
+        // At this distance from a step, neither the window nor the means include it.
         let flank = 2 * reach;
         // Other edges disturb the curvature much further than the normals.
         let (clearance, sharpness) = match kind {
-            Edge::Smooth => (flank, 4.5),
-            _ => (1 + reach / 2, 1.7),
+            Edge::Smooth => (flank, SMOOTH_SHARPNESS),
+            _ => (1 + reach / 2, CREASE_SHARPNESS),
         };
         let steps = self.steps(values, reach as usize, runner)?;
         let mut strengths = filled(0.0, values.len())?;
@@ -225,7 +247,7 @@ impl Maps<'_> {
                     && !near(&line)
                     && (kind == Edge::Crease || !near(&lines[1 - axis]));
                 if is_ridge {
-                    (peak / least(self.keys[at]) - 1.0).clamp(0.01, 2.0)
+                    (peak / least(self.keys[at]) - 1.0).clamp(WEAKEST, STRONGEST)
                 } else {
                     0.0
                 }
@@ -298,7 +320,7 @@ impl Maps<'_> {
                     }
                 }
             }
-            let kept = total > (self.radius + 8) as f32;
+            let kept = total > (self.radius + CHAIN_STRENGTH) as f32;
             chain
                 .drain(..)
                 .filter(|_| kept)
@@ -340,7 +362,7 @@ mod tests {
     use super::*;
     use crate::rng::Rng;
     use crate::simd::available_levels;
-    use crate::surface::{FeatureSlices, Noise, Projection, RangeImage, Samples};
+    use crate::surface::{FeatureSlices, Noise, Projection, RangeImage, StoredValues};
 
     proptest! {
         #![proptest_config(crate::rng::seeded_cases(24))]
@@ -351,7 +373,7 @@ mod tests {
             let z: Vec<f32> = (0..pixels).map(|_| [0.0, 0.0, 0.0, 3.0, 9.0, f32::NAN][rng.below(6)]).collect();
             let normals: Vec<[f32; 3]> = (0..pixels).map(|_| [0; 3].map(|_| rng.below(9) as f32)).collect();
             let projection = Projection::Heights { spacing: [1.0; 2], scale: 1.0 };
-            let image = RangeImage::new(Samples::F32(&z), [height, width], projection).unwrap();
+            let image = RangeImage::new(StoredValues::F32(&z), [height, width], projection).unwrap();
             let noise = Noise { sigma: 0.2, reference: 0.0, exponent: 0.0, correlation: 1.0, footprint: 1.0 };
             let features = FeatureSlices { normals: &normals, mean: &z, gaussian: &z };
             for (_, level) in available_levels() {

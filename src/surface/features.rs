@@ -9,6 +9,7 @@ use fearless_simd::{dispatch, prelude::*};
 use super::differences;
 use super::image::{Projection, RangeImage};
 use super::noise::{KeyNoise, Noise};
+use super::outputs::Features;
 use super::reader::Reader;
 use super::tile::Tile;
 use super::vector::{cross, dot};
@@ -16,8 +17,13 @@ use super::window::{Derivatives, Window, load, store};
 use crate::error::{Error, Result};
 use crate::parallel::Runner;
 
-/// The side of the largest window.
+/// The side of the smallest window, in pixels. A slope needs two steps on one side of the center.
+pub const MIN_WINDOW: usize = 5;
+/// The side of the largest window, in pixels.
 pub const MAX_WINDOW: usize = 31;
+/// Stands in for a cloud's focal length, in pixels. It cancels out of the results, and only keeps
+/// the products of derivatives within the range of `f32`.
+const CLOUD_FOCAL: f32 = 1024.0;
 
 /// How curvature is estimated.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,41 +32,6 @@ pub enum Estimator {
     Forms,
     /// From the differences between normals.
     Normals,
-}
-
-/// Where the features go, one entry a pixel. Those that are not `valid` are NaN.
-#[derive(Debug)]
-pub struct Features<'a> {
-    /// Unit normals that face the sensor.
-    pub normals: &'a mut [[f32; 3]],
-    /// H.
-    pub mean: &'a mut [f32],
-    /// K.
-    pub gaussian: &'a mut [f32],
-    /// Whether enough of the pixel's own surface was in view.
-    pub valid: &'a mut [bool],
-}
-
-/// Features that have been computed, to be read.
-#[derive(Debug, Clone, Copy)]
-pub struct FeatureSlices<'a> {
-    /// Unit normals.
-    pub normals: &'a [[f32; 3]],
-    /// H.
-    pub mean: &'a [f32],
-    /// K.
-    pub gaussian: &'a [f32],
-}
-
-impl FeatureSlices<'_> {
-    /// Fails unless they have an entry for each pixel of `image`.
-    pub(crate) fn check(&self, image: &RangeImage) -> Result<()> {
-        if [self.normals.len(), self.mean.len(), self.gaussian.len()] == [image.pixels(); 3] {
-            Ok(())
-        } else {
-            Err(Error::invalid("the features must have the image's shape"))
-        }
-    }
 }
 
 /// Computes the features from windows of `window`×`window` pixels.
@@ -118,8 +89,9 @@ pub fn features(
 
 /// The radius of a window of this side.
 pub(super) fn radius(window: usize) -> Result<usize> {
-    if window.is_multiple_of(2) || !(5..=MAX_WINDOW).contains(&window) {
-        let message = format!("window must be odd, from 5 to {MAX_WINDOW}, got {window}");
+    if window.is_multiple_of(2) || !(MIN_WINDOW..=MAX_WINDOW).contains(&window) {
+        let message =
+            format!("window must be odd, from {MIN_WINDOW} to {MAX_WINDOW}, got {window}");
         return Err(Error::invalid(message));
     }
     Ok(window / 2)
@@ -181,7 +153,7 @@ impl Scratch {
         let per_step = match reader.image.projection {
             Projection::Heights { spacing, .. } => spacing.map(|s| (reader.chart.unit / s) as f32),
             Projection::Pinhole { focal, .. } => focal.map(|focal| focal as f32),
-            Projection::Cloud => [1024.0; 2], // any scale will do that keeps the products in range
+            Projection::Cloud => [CLOUD_FOCAL; 2],
         };
         for at in tile.span().step_by(S::f32s::LEN) {
             let Some(window) = Window::new(simd, &self.keys, [at, tile.stride(), radius], noise)
@@ -215,7 +187,8 @@ impl Scratch {
         }
     }
 
-    /// Divides by ‖m‖. In a loop of its own, the square root's latency overlaps with the next ones.
+    /// Turns each [`Form`] into a unit normal, H and K. This is a loop of its own so that the
+    /// processor can work on several of its slow square roots at once.
     #[inline(always)]
     fn write(&self, reader: &Reader, tile: &Tile, out: &mut Features) {
         let [x, y, z, h, k] = &self.results;
@@ -314,7 +287,7 @@ fn height_form<S: Simd>(simd: S, [x, y, xx, xy, yy]: Derivatives<S>) -> Form<S> 
 }
 
 /// For p = d/q with d = (x, y, 1): m = −(q_x, q_y, q − x q_x − y q_y), q²p_i = q e_i − q_i d and
-/// m·p_ij = q_ij/q. The powers of q are made good at the end, which saves dividing.
+/// m·p_ij = q_ij/q. The factors of q are applied once, at the end, which avoids any division.
 #[inline(always)]
 fn depth_form<S: Simd>(
     [x, y]: [S::f32s; 2],

@@ -4,10 +4,15 @@ use super::vector::norm;
 use crate::error::{Error, Result};
 use crate::parallel::Runner;
 
+/// A coordinate of this magnitude or more is a no-data marker, such as the lowest `f32`.
+pub const NO_DATA_FROM: f64 = 1e30;
+/// The pixels that a thread takes at a time: enough to outweigh handing the job out.
+pub(super) const JOB: usize = 1 << 15;
+
 /// The stored values, row by row: one a pixel, or three for a cloud.
 #[derive(Debug, Clone, Copy)]
 #[allow(missing_docs)]
-pub enum Samples<'a> {
+pub enum StoredValues<'a> {
     U16(&'a [u16]),
     I16(&'a [i16]),
     F32(&'a [f32]),
@@ -16,12 +21,12 @@ pub enum Samples<'a> {
 
 /// Evaluates `$body` with `$values` bound to the slice, whatever its type.
 macro_rules! with_values {
-    ($samples:expr, $values:ident => $body:expr) => {
-        match $samples {
-            Samples::U16($values) => $body,
-            Samples::I16($values) => $body,
-            Samples::F32($values) => $body,
-            Samples::F64($values) => $body,
+    ($stored:expr, $values:ident => $body:expr) => {
+        match $stored {
+            StoredValues::U16($values) => $body,
+            StoredValues::I16($values) => $body,
+            StoredValues::F32($values) => $body,
+            StoredValues::F64($values) => $body,
         }
     };
 }
@@ -33,12 +38,22 @@ pub(super) fn wide(value: impl Into<f64>) -> f64 {
     value.into()
 }
 
+/// `value`, or NaN if it lies outside the range that the sensor measures.
+#[inline(always)]
+pub(super) fn within([least, greatest]: [f64; 2], value: f64) -> f64 {
+    if (value >= least) & (value <= greatest) {
+        value
+    } else {
+        f64::NAN
+    }
+}
+
 /// How stored values become points.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Projection {
     /// Depths along the optical axis: z = value / `scale`. Zero is a hole.
     Pinhole {
-        /// (fx, fy) in pixels.
+        /// (fx, fy) in pixels. A negative one reverses its axis.
         focal: [f64; 2],
         /// (cx, cy) in pixels.
         center: [f64; 2],
@@ -59,7 +74,9 @@ pub enum Projection {
 /// A borrowed range image. NaN and anything beyond ±10³⁰, such as a no-data value, is a hole.
 #[derive(Debug, Clone, Copy)]
 pub struct RangeImage<'a> {
-    pub(super) samples: Samples<'a>,
+    pub(super) values: StoredValues<'a>,
+    /// The least and the greatest stored depth or height that is a measurement.
+    pub(super) measured: [f64; 2],
     pub(crate) projection: Projection,
     pub(crate) height: usize,
     pub(crate) width: usize,
@@ -67,24 +84,34 @@ pub struct RangeImage<'a> {
 
 impl<'a> RangeImage<'a> {
     /// An image of `[height, width]` pixels.
-    pub fn new(samples: Samples<'a>, shape: [usize; 2], projection: Projection) -> Result<Self> {
+    pub fn new(
+        values: StoredValues<'a>,
+        shape: [usize; 2],
+        projection: Projection,
+    ) -> Result<Self> {
         let [height, width] = shape;
         let channels = if projection == Projection::Cloud {
             3
         } else {
             1
         };
-        let len = with_values!(samples, values => values.len());
+        let len = with_values!(values, values => values.len());
         if len == 0 || height.saturating_mul(width).saturating_mul(channels) != len {
             let message = format!("{len} values do not make a range image of {height}×{width}");
             return Err(Error::invalid(message));
         }
         Ok(Self {
-            samples,
+            values,
+            measured: [f64::NEG_INFINITY, f64::INFINITY],
             projection,
             height,
             width,
         })
+    }
+
+    /// This image with holes where a stored depth or height lies outside `[least, greatest]`.
+    pub fn measuring(self, measured: [f64; 2]) -> Self {
+        Self { measured, ..self }
     }
 
     /// The number of pixels.
@@ -100,7 +127,7 @@ impl<'a> RangeImage<'a> {
     /// The point at a pixel, unless it is a hole.
     #[inline]
     pub fn point(&self, row: usize, col: usize) -> Option<[f64; 3]> {
-        let value = |at: usize| with_values!(self.samples, values => wide(values[at]));
+        let value = |at: usize| with_values!(self.values, values => wide(values[at]));
         let at = row * self.width + col;
         let (x, y) = (col as f64, row as f64);
         let point = match self.projection {
@@ -109,22 +136,27 @@ impl<'a> RangeImage<'a> {
                 center,
                 scale,
             } => {
-                let z = Some(value(at) / scale).filter(|&z| z > 0.0)?;
+                let z = Some(within(self.measured, value(at)) / scale).filter(|&z| z > 0.0)?;
                 let [u, v] = [(x - center[0]) / focal[0], (y - center[1]) / focal[1]];
                 [u * z, v * z, z]
             }
-            Projection::Heights { spacing, scale } => {
-                [x * spacing[0], y * spacing[1], value(at) / scale]
-            }
+            Projection::Heights { spacing, scale } => [
+                x * spacing[0],
+                y * spacing[1],
+                within(self.measured, value(at)) / scale,
+            ],
             Projection::Cloud => Some([value(3 * at), value(3 * at + 1), value(3 * at + 2)])
                 .filter(|&point| point != [0.0; 3])?,
         };
-        point.iter().all(|c| c.abs() < 1e30).then_some(point)
+        point
+            .iter()
+            .all(|c| c.abs() < NO_DATA_FROM)
+            .then_some(point)
     }
 
     /// Writes every pixel's point, or NaN.
     pub fn points(&self, points: &mut [[f64; 3]], runner: &Runner) -> Result<()> {
-        let rows = (1usize << 15).div_ceil(self.width);
+        let rows = JOB.div_ceil(self.width);
         runner.for_each(
             points.chunks_mut(rows * self.width).enumerate(),
             |(job, band)| {

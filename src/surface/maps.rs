@@ -4,13 +4,28 @@
 //! the estimator. So the features' own scatter is measured. The noise model gives a floor for it,
 //! and says how it changes with distance.
 
-use super::features::{FeatureSlices, radius};
-use super::image::RangeImage;
+use super::features::radius;
+use super::image::{JOB, RangeImage};
 use super::noise::{KeyNoise, Noise, quantile};
+use super::outputs::FeatureSlices;
 use super::reader::Reader;
 use crate::error::Result;
 use crate::memory::filled;
 use crate::parallel::Runner;
+
+/// A principal curvature counts as zero if the other is this many times as large.
+const DOMINANCE: f32 = 8.0;
+/// A curvature counts as zero within this many standard deviations of its scatter.
+const FLAT_DEVIATIONS: f32 = 5.0;
+/// It also counts as zero if its radius is more than this many times the image's longer side.
+const FLAT_RADIUS: f32 = 50.0;
+/// Independent noise σ gives H a standard deviation of about this · σ / (side³ · footprint²). It is
+/// √360, from the variance 720 σ² / side⁶ of each second derivative.
+const CURVATURE_GAIN: f64 = 19.0;
+/// The scatter is measured at about this many pixels.
+const SCATTER_PIXELS: usize = 4096;
+/// The lower quartile of |x| for a standard normal x.
+const HALF_NORMAL_QUARTILE: f64 = 0.319;
 
 /// The shape of a surface, from the signs of H and K.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,11 +44,11 @@ pub enum SurfaceType {
 }
 
 impl SurfaceType {
-    /// A principal curvature counts as zero below `tolerance`, or below an eighth of the other.
+    /// A principal curvature counts as zero below `tolerance`, or if the other dominates it.
     #[inline]
     pub fn of(mean: f32, gaussian: f32, tolerance: f32) -> Self {
         let greater = mean.abs() + (mean * mean - gaussian).max(0.0).sqrt();
-        let negligible = tolerance.max(greater / 8.0);
+        let negligible = tolerance.max(greater / DOMINANCE);
         let by_sign = |convex, concave| if mean > 0.0 { convex } else { concave };
         if greater.is_nan() {
             Self::None
@@ -50,9 +65,6 @@ impl SurfaceType {
         }
     }
 }
-
-/// The pixels in one job.
-pub(super) const JOB: usize = 1 << 15;
 
 /// The features of one image, ready for deriving maps.
 pub struct Maps<'a> {
@@ -110,17 +122,17 @@ impl<'a> Maps<'a> {
         })
     }
 
-    /// The curvature that cannot be told from zero at a key: within the noise, or with a radius
-    /// of more than fifty images.
+    /// The curvature that cannot be told from zero at a key.
     pub(super) fn curvature_tolerance(&self) -> impl Fn(f32) -> f32 + Sync {
         let growth = |key| self.noise.growth_at(key);
-        // The operators' own gain is a floor, for terraces leave most windows without scatter.
-        let gain = 19.0 / self.side().powi(3) / self.sensor.footprint.powi(2);
+        // Rounded depths form flat terraces, on which the measured scatter is zero. So the scatter
+        // that the noise model predicts is a lower bound.
+        let gain = CURVATURE_GAIN / self.side().powi(3) / self.sensor.footprint.powi(2);
         let scatter = self
             .scatter(|at| self.mean[at], growth)
             .max((gain * self.sensor.sigma) as f32);
-        let pixels = 50.0 * self.image.width.max(self.image.height) as f32;
-        move |key| 5.0 * scatter * growth(key) + 1.0 / (pixels * self.footprint(key))
+        let pixels = FLAT_RADIUS * self.image.width.max(self.image.height) as f32;
+        move |key| FLAT_DEVIATIONS * scatter * growth(key) + 1.0 / (pixels * self.footprint(key))
     }
 
     /// The side of the window.
@@ -139,11 +151,11 @@ impl<'a> Maps<'a> {
         self.unit * self.noise.footprint_at(key) / stretch
     }
 
-    /// The standard deviation of a pixel's `value` over its key's `growth`, from second differences between windows that do
-    /// not overlap.
+    /// The standard deviation of a pixel's `value` over its key's `growth`, from second
+    /// differences between windows that do not overlap. Those have six times the variance.
     pub(super) fn scatter(&self, value: impl Fn(usize) -> f32, growth: impl Fn(f32) -> f32) -> f32 {
         let (lag, pixels) = (2 * self.radius, self.keys.len());
-        let stride = (pixels / 4096) | 1;
+        let stride = (pixels / SCATTER_PIXELS) | 1;
         let bends = [lag, lag * self.image.width].into_iter().flat_map(|step| {
             let (value, growth) = (&value, &growth);
             (step..pixels.saturating_sub(step))
@@ -155,6 +167,6 @@ impl<'a> Maps<'a> {
         });
         // The lower quartile, because in clutter most windows see some edge.
         let quartile = quantile(bends.filter(|bend| bend.is_finite()).map(f64::from), 0.25);
-        (quartile.unwrap_or(0.0) / (0.319 * 6f64.sqrt())) as f32
+        (quartile.unwrap_or(0.0) / (HALF_NORMAL_QUARTILE * 6f64.sqrt())) as f32
     }
 }

@@ -11,6 +11,7 @@ mod features;
 mod image;
 mod maps;
 mod noise;
+mod outputs;
 mod reader;
 #[cfg(test)]
 mod tests;
@@ -19,10 +20,11 @@ pub(crate) mod vector;
 mod window;
 
 pub use edges::Edge;
-pub use features::{Estimator, FeatureSlices, Features, MAX_WINDOW, features};
-pub use image::{Projection, RangeImage, Samples};
+pub use features::{Estimator, MAX_WINDOW, MIN_WINDOW, features};
+pub use image::{NO_DATA_FROM, Projection, RangeImage, StoredValues};
 pub use maps::{Maps, SurfaceType};
 pub use noise::Noise;
+pub use outputs::{FeatureSlices, Features};
 
 pub(crate) use noise::{KeyNoise, quantile};
 pub(crate) use reader::{Chart, Reader};

@@ -13,8 +13,16 @@
 
 use fearless_simd::{Level, dispatch};
 
-use super::image::{Projection, RangeImage, Samples, wide, with_values};
+use super::image::{Projection, RangeImage, StoredValues, wide, with_values, within};
 use super::vector::normalized;
+
+/// Distances and heights beyond these bounds, in a [`Chart`]'s unit, are holes. No sensor spans
+/// them, and products of such values would leave the range of `f32`.
+const NEAREST: f32 = 1e-9;
+const FURTHEST: f32 = 1e9;
+const HIGHEST: f32 = 1e12;
+/// The datum is a multiple of this, in a [`Chart`]'s unit, so heights near zero are not shifted.
+const DATUM_STEP: f64 = 1024.0;
 
 /// How keys and rays relate to points. It uses a length unit that keeps them near 1: a power of two,
 /// so the choice does not change how anything is rounded.
@@ -24,7 +32,7 @@ pub struct Chart {
     pub unit: f64,
     /// Subtracted from heights, so that a map far above zero keeps its detail.
     datum: f64,
-    /// A height map's.
+    /// The distances between a height map's columns and rows; none for the other kinds.
     spacing: Option<[f64; 2]>,
     /// In a depth map or a height map, a ray starts with ((col, row) − `center`) / `focal`.
     pub focal: [f64; 2],
@@ -51,7 +59,7 @@ impl Chart {
             },
             Projection::Heights { spacing, .. } => {
                 let unit = power_of_two(spacing[0]);
-                let datum = (reference / unit / 1024.0).trunc() * 1024.0 * unit;
+                let datum = (reference / unit / DATUM_STEP).trunc() * DATUM_STEP * unit;
                 let spacing = Some(spacing);
                 Self {
                     unit,
@@ -110,31 +118,31 @@ impl<'a> Reader<'a> {
     /// The keys of `keys.len()` pixels of a row, from `col` on.
     pub fn keys(&self, row: usize, col: usize, keys: &mut [f32]) {
         let at = row * self.image.width + col;
-        dispatch!(self.level, _simd => with_values!(self.image.samples, values => {
+        dispatch!(self.level, _simd => with_values!(self.image.values, values => {
             self.convert_keys(values, at, keys)
         }));
     }
 
     #[inline(always)]
     fn convert_keys<T: Copy + Into<f64>>(&self, values: &[T], at: usize, keys: &mut [f32]) {
-        // Beyond these bounds squares leave the range of f32. No sensor spans them.
         #[inline(always)]
         fn inverse(distance: f32) -> f32 {
-            let usable = (distance > 1e-9) & (distance < 1e9);
+            let usable = (distance > NEAREST) & (distance < FURTHEST);
             1.0 / if usable { distance } else { f32::NAN }
         }
+        let measured = self.image.measured;
         match self.image.projection {
             Projection::Pinhole { scale, .. } => {
                 let factor = 1.0 / (scale * self.chart.unit);
                 for (key, &value) in keys.iter_mut().zip(&values[at..]) {
-                    *key = inverse((wide(value) * factor) as f32);
+                    *key = inverse((within(measured, wide(value)) * factor) as f32);
                 }
             }
             Projection::Heights { scale, .. } => {
                 let (factor, datum) = (1.0 / (scale * self.chart.unit), self.chart.datum * scale);
                 for (key, &value) in keys.iter_mut().zip(&values[at..]) {
-                    let height = ((wide(value) - datum) * factor) as f32;
-                    *key = if height.abs() < 1e12 {
+                    let height = ((within(measured, wide(value)) - datum) * factor) as f32;
+                    *key = if height.abs() < HIGHEST {
                         height
                     } else {
                         f32::NAN
@@ -158,7 +166,7 @@ impl<'a> Reader<'a> {
         let n = keys.len();
         let (x, y, z) = (&mut x[..n], &mut y[..n], &mut z[..n]);
         dispatch!(self.level, _simd => match self.image.projection {
-            Projection::Cloud => with_values!(self.image.samples, values => {
+            Projection::Cloud => with_values!(self.image.values, values => {
                 let points = &values[3 * (row * self.image.width + col)..].as_chunks::<3>().0[..n];
                 let factor = 1.0 / self.chart.unit;
                 for i in 0..n {

@@ -114,7 +114,7 @@ proptest! {
         let z: Vec<f32> = (0..height * width)
             .map(|at| if rng.uniform() < 0.15 * f64::from(holes) { f32::NAN } else { (bend * ((at % width) as f64 - 20.0).powi(2) / 4.0 + 0.03 * rng.normal()) as f32 })
             .collect();
-        let image = RangeImage::new(Samples::F32(&z), [height, width], HEIGHTS).unwrap();
+        let image = RangeImage::new(StoredValues::F32(&z), [height, width], HEIGHTS).unwrap();
         let noise = Noise { sigma: 1e3, ..Noise::estimate(image, &Runner::new(1)).unwrap() };
         for (name, level) in available_levels() {
             let runner = Runner::new(2).with_level(level);
@@ -160,7 +160,7 @@ fn a_ball_before_a_wall_is_exact_at_every_level() {
         scale: 1.0,
     };
     for (values, projection) in [(&depth, pinhole), (&cloud, Projection::Cloud)] {
-        let image = RangeImage::new(Samples::F64(values), shape, projection).unwrap();
+        let image = RangeImage::new(StoredValues::F64(values), shape, projection).unwrap();
         for (name, level) in available_levels() {
             let runner = Runner::new(2).with_level(level);
             let noise = Noise::estimate(image, &runner).unwrap();
@@ -192,7 +192,7 @@ fn the_noise_of_a_slope_is_recovered_at_every_level() {
     let z: Vec<f32> = (0..200 * 300)
         .map(|at| (0.7 * f64::from(at % 300) + 0.25 * rng.normal()) as f32)
         .collect();
-    let image = RangeImage::new(Samples::F32(&z), [200, 300], HEIGHTS).unwrap();
+    let image = RangeImage::new(StoredValues::F32(&z), [200, 300], HEIGHTS).unwrap();
     for (name, level) in available_levels() {
         let noise = Noise::estimate(image, &Runner::new(1).with_level(level)).unwrap();
         assert!(
@@ -204,6 +204,6 @@ fn the_noise_of_a_slope_is_recovered_at_every_level() {
 
 #[test]
 fn sizes_that_disagree_are_refused() {
-    assert!(RangeImage::new(Samples::U16(&[1; 6]), [2, 3], Projection::Cloud).is_err());
-    assert!(RangeImage::new(Samples::U16(&[]), [0, 3], HEIGHTS).is_err());
+    assert!(RangeImage::new(StoredValues::U16(&[1; 6]), [2, 3], Projection::Cloud).is_err());
+    assert!(RangeImage::new(StoredValues::U16(&[]), [0, 3], HEIGHTS).is_err());
 }

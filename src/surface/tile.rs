@@ -10,8 +10,12 @@ use super::reader::Reader;
 use crate::error::Result;
 use crate::memory::filled;
 
+/// A tile has at most this many columns and about this many pixels, so its planes stay in the cache.
 const MAX_WIDTH: usize = 1024;
 const PIXELS: usize = 8192;
+/// With fewer rows than this, reading the margin would cost more than the tile itself.
+const FEWEST_ROWS: usize = 8;
+/// Threads share out bands of tiles, so a large image has this many, however few its rows.
 const FEWEST_BANDS: usize = 4;
 /// The last vector of a tile may reach this far beyond it.
 const SLACK: usize = 16;
@@ -35,10 +39,9 @@ impl Tile {
         } else {
             2 * margin
         };
-        // Threads share out bands, so a large image has several, however few its rows.
         let bands = (image.pixels() / PIXELS).clamp(1, FEWEST_BANDS);
         let height = (PIXELS / (width + gap))
-            .max(8)
+            .max(FEWEST_ROWS)
             .min(image.height.div_ceil(bands));
         Self {
             rows: 0..height,

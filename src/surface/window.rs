@@ -21,9 +21,14 @@ const FOOTPRINTS: f32 = 1.5;
 const DEVIATIONS: f32 = 6.0;
 /// More footprints are allowed along an axis where holes hide the slope.
 const UNKNOWN_SLOPE: f32 = 4.0;
-/// Second-order terms must save this many times the variance that they leave.
+/// Second-order terms are used if they lower the sum of squares by this many residual variances.
 const CURVED: f32 = 100.0;
+/// The pixels of the center's surface that a plane needs, and that a quadratic needs: in each case
+/// two more than it has terms.
 const FEWEST_PIXELS: f32 = 5.0;
+const FEWEST_CURVED: f32 = 8.0;
+/// A term is determined if the earlier terms leave this share of its sum of squares unexplained.
+const LEAST_PIVOT: f32 = 1e-3;
 
 /// By how much a key may differ from its prediction, and still lie on the same surface.
 #[inline(always)]
@@ -137,7 +142,8 @@ impl<'a, S: Simd> Window<'a, S> {
             .simd_le(tangent.tolerance)
     }
 
-    /// The derivatives of each channel, and the lanes that have them. A lone channel is the keys.
+    /// The derivatives of each channel, and the lanes that have them. If there is only one
+    /// channel, it must be the keys.
     #[inline(always)]
     pub fn derivatives<const C: usize>(
         &self,
@@ -265,7 +271,7 @@ impl<'a, S: Simd> Window<'a, S> {
                         rest = unscaled[n].mul_add(-lower[m][n], rest);
                     }
                     if m == $k {
-                        let determined = rest.simd_gt(product * 1e-3);
+                        let determined = rest.simd_gt(product * LEAST_PIVOT);
                         inverse[m] = determined.select(rest.recip(), zero);
                     } else {
                         (unscaled[m], lower[$k][m]) = (rest, rest * inverse[m]);
@@ -305,7 +311,8 @@ impl<'a, S: Simd> Window<'a, S> {
             }
             result[c] = [x[1], x[2], x[3] * 2.0, x[4], x[5] * 2.0];
         }
-        let curved = (gain * (count - 6.0)).simd_gt(residual * CURVED) & count.simd_ge(8.0);
+        let curved =
+            (gain * (count - 6.0)).simd_gt(residual * CURVED) & count.simd_ge(FEWEST_CURVED);
         for c in 0..C {
             for k in 0..2 {
                 result[c][k] = curved.select(result[c][k], planar[c][k]);

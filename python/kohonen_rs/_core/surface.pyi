@@ -4,6 +4,8 @@ from numpy.typing import NDArray
 from kohonen_rs.surface import Outputs, SurfaceFeatures
 from kohonen_rs.surface.image import Noise, RangeImage
 
+NO_DATA_FROM: float
+MIN_WINDOW: int
 MAX_WINDOW: int
 
 def estimate_noise(image: RangeImage) -> list[float]: ...

@@ -118,13 +118,13 @@ def surface_features(
 
 
 def _window(window: Any, noise: Noise) -> int:
-    largest = _core.surface.MAX_WINDOW
+    smallest, largest = _core.surface.MIN_WINDOW, _core.surface.MAX_WINDOW
     if isinstance(window, str):
         checks.choice("window", window, ["auto"])
         # A plane through w×w independent values has a slope of deviation σ√12 / w².
         deviation = noise.sigma / noise.footprint * math.sqrt(12 * noise.correlation)
-        return int(min(max(math.sqrt(deviation / _NORMAL_NOISE), 5), largest)) | 1
-    side = checks.integer("window", window, 5, largest)
+        return int(min(max(math.sqrt(deviation / _NORMAL_NOISE), smallest), largest)) | 1
+    side = checks.integer("window", window, smallest, largest)
     if side % 2 == 0:
         raise ValueError(f"window must be odd; got {side}")
     return side

@@ -44,6 +44,8 @@ class RangeImage:
     """(fx, fy, cx, cy) of a depth map."""
     spacing: tuple[float, float] | None = None
     """The distances between the columns and between the rows of a height map."""
+    measured: tuple[float, float] = (-np.inf, np.inf)
+    """The least and the greatest of the stored depths or heights that are no holes."""
 
     @classmethod
     def from_depth(
