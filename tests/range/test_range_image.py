@@ -61,6 +61,10 @@ def test_an_image_keeps_its_own_copy_of_any_layout():
         (lambda R: R.from_heights([[1]], (1, 2, 3)), ValueError, "spacing"),
         (lambda R: R.from_points(np.ones((9, 3))), ValueError, "unorganized"),
         (lambda R: R.from_points(np.ones((4, 4, 3), "u1")), ValueError, "color picture"),
+        (lambda R: R.from_points(POINTS, viewpoint=(1, 2)), ValueError, "viewpoint must be"),
+        (lambda R: R.from_depth([[1]], fx=1, valid_range=(2, 1)), ValueError, "near < far"),
+        (lambda R: R.from_scan(POINTS), ValueError, r"shape \(n, 3\)"),
+        (lambda R: R.from_scan(POINTS[0], rings=[1]), ValueError, "rings must have"),
         (lambda R: R.read("depth.png", focal=1), TypeError, "focal"),
         (lambda R: R.read("depth.png", fx=1), FileNotFoundError, "depth.png"),
         (lambda R: R.read("depth.jpg"), ValueError, "must end in"),
@@ -145,6 +149,26 @@ def test_ascii_pcd_may_have_any_spacing(tmp_path):
     text = head + b"DATA ascii\n" + rows.replace(b" ", b"\t ").replace(b"\n", b" \n")
     (tmp_path / "a.pcd").write_bytes(text.replace(b"\n", b"\r\n"))
     np.testing.assert_allclose(kr.RangeImage.read(tmp_path / "a.pcd").points, POINTS)
+
+
+@pytest.mark.parametrize(
+    ("fields", "padding"),
+    [
+        ("FIELDS x y z\nSIZE 4 4 4\nTYPE F F F", 0),
+        ("FIELDS x y z _ ring _\nSIZE 4 4 4 1 2 1\nTYPE F F F U U U\nCOUNT 1 1 1 4 1 0", 6),
+    ],
+)
+def test_pcd_may_lack_count_or_have_a_count_of_zero(tmp_path, fields, padding):
+    head = f"VERSION .6\n{fields}\nWIDTH 5\nHEIGHT 4\nPOINTS 20\nDATA binary\n"
+    cells = np.pad(POINTS.reshape(-1, 3).view("u1"), ((0, 0), (0, padding)))
+    (tmp_path / "a.pcd").write_bytes(head.encode() + cells.tobytes())
+    np.testing.assert_array_equal(kr.RangeImage.read(tmp_path / "a.pcd").points, POINTS)
+
+
+def test_a_cloud_may_have_more_channels_or_be_records():
+    wide = np.dstack([POINTS, POINTS[..., 0]])
+    for points in wide, wide.view([(name, "f4") for name in "xyzi"])[..., 0]:
+        np.testing.assert_array_equal(kr.RangeImage.from_points(points).points, POINTS)
 
 
 def test_pcd_viewpoint_and_organisation(tmp_path):
