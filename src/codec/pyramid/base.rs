@@ -14,8 +14,9 @@ const RAW_BITS: [u8; SYMBOLS] = [0, 1, 1, 1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 14
 const LARGEST: u32 = 8191;
 const SYMBOL_OF: [u8; 147] = ranks(STARTS.split_at(1).1);
 const CONTEXT_OF: [u8; 128] = ranks(&[1, 2, 3, 4, 6, 8, 10, 13, 16, 20, 25, 31, 38, 47, 58]);
-/// For each share of the row above, the context after each left symbol, four bits each. Shifting
-/// one out is quicker than a look-up that must wait for the left symbol.
+/// Indexed by the weighted sum of the three symbols above: the context for each of the 16 possible
+/// left symbols, four bits each. The word can be fetched before the left symbol is decoded, which
+/// then costs only a shift.
 const CONTEXTS: [u64; 64] = {
     let (mut contexts, mut i) = ([0; 64], 0);
     while i < 64 * SYMBOLS {

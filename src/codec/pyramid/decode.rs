@@ -14,7 +14,8 @@ use super::plane::{level_size, source_rows};
 use super::syntax::{
     Context, GAINS, MOST_WINNERS, PlaneHeader, Winner, cell_in_stripe, first_table, read_count,
 };
-use super::tables::{DecoderTables, MEMBER_BITS};
+use super::tables::DecoderTables;
+use super::units::MEMBER_BITS;
 use crate::codec::bytes::{Cursor, damaged};
 use crate::codec::entropy::ans::Reader;
 use crate::error::Result;
@@ -74,7 +75,7 @@ impl Canvas {
 
 /// The winners of one level.
 #[derive(Default)]
-struct Winners {
+struct LevelWinners {
     level: usize,
     multipliers: [i16; 32],
     /// Each with the step of its cell, counted from 1 at the start of the level.
@@ -83,7 +84,7 @@ struct Winners {
     waiting: Range<usize>,
 }
 
-impl Winners {
+impl LevelWinners {
     /// Reads a whole level at once, which keeps the tables in the cache.
     #[inline(always)]
     fn read(
@@ -98,9 +99,9 @@ impl Winners {
         let tables = tables
             .first_chunk()
             .expect("the base images' tables follow");
-        let steps = size.0.div_ceil(4) * size.1.div_ceil(STRIPE) * 4;
+        let positions = size.0.div_ceil(4) * size.1.div_ceil(STRIPE) * 4;
         let count = read_count(&mut reader);
-        if count > MOST_WINNERS * steps || count > reader.bits_left() / MEMBER_BITS as usize {
+        if count > MOST_WINNERS * positions || count > reader.bits_left() / MEMBER_BITS as usize {
             return Err(damaged("a level has too many winners"));
         }
         let sizes = header.multipliers(level);
@@ -109,14 +110,14 @@ impl Winners {
         if count > self.list.len() {
             self.list = memory::filled(Default::default(), count)?;
         }
-        let (mut context, mut step) = (Context::START, 0);
+        let (mut context, mut position) = (Context::START, 0);
         for entry in &mut self.list[..count] {
             let (run, winner) = context.read(&mut reader, tables);
-            step += run;
-            *entry = (step as u32, winner);
+            position += run;
+            *entry = (position as u32, winner);
         }
         *stream = reader;
-        if step <= steps && (count == 0 || self.list[0].0 > 0) {
+        if position <= positions && (count == 0 || self.list[0].0 > 0) {
             Ok(())
         } else {
             Err(damaged("a winner lies outside its tile"))
@@ -127,14 +128,14 @@ impl Winners {
     #[inline(always)]
     fn add_stripe<S: Simd>(&mut self, simd: S, canvas: &mut Canvas, top: usize) {
         let weights = DecoderTables::built_in().weights(self.level);
-        let (steps, stride) = (4 * canvas.size.0.div_ceil(4), canvas.stride);
-        let first = top / STRIPE * steps;
+        let (positions, stride) = (4 * canvas.size.0.div_ceil(4), canvas.stride);
+        let first = top / STRIPE * positions;
         let corner = canvas.offset(top) - REACH * stride - REACH;
         let samples = &mut canvas.samples[corner..];
         let left = &self.list[self.waiting.clone()];
-        let count = left.partition_point(|&(step, _)| step as usize <= first + steps);
-        for &(step, winner) in &left[..count] {
-            let (column, row) = cell_in_stripe(step as usize - 1 - first);
+        let count = left.partition_point(|&(position, _)| position as usize <= first + positions);
+        for &(position, winner) in &left[..count] {
+            let (column, row) = cell_in_stripe(position as usize - 1 - first);
             let unit = &weights[winner.unit()];
             let multiplier = self.multipliers[winner.signed_gain()];
             add_block(
@@ -154,7 +155,7 @@ impl Winners {
 struct Levels {
     coarse: Canvas,
     fine: Canvas,
-    winners: Winners,
+    winners: LevelWinners,
     /// Whether the finer is level 0 of chroma.
     short_filter: bool,
     /// Room for two lines between the halves of doubling.

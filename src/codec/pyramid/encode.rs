@@ -4,7 +4,7 @@ use fearless_simd::{Level, dispatch};
 
 use super::fit::{Analysis, Fit, Job, fit_plane};
 use super::masking;
-use super::plane::Plane;
+use super::plane::FloatPlane;
 use super::settings::{Settings, Tune};
 use super::syntax::PlaneHeader;
 use super::tables::EncoderTables;
@@ -12,7 +12,7 @@ use crate::codec::bytes::put_sized;
 use crate::error::Result;
 use crate::parallel::Runner;
 
-/// Tuned for SSIM, chroma has this many times the scale of luma in a cell of weight 1.
+/// Tuned for SSIM, chroma has this many times the scale of luma in a cell of importance 1.
 const CHROMA_COARSENESS: f32 = 1.6;
 /// Winners take about 14 bits on average, and few are deleted once they are chosen.
 const SURE_BITS_A_WINNER: usize = 12;
@@ -25,8 +25,8 @@ fn mixed<const N: usize>(
     pixels: &[u8],
     size: (usize, usize),
     factors: [f32; N],
-) -> Plane {
-    let mut plane = Plane::zeros(size);
+) -> FloatPlane {
+    let mut plane = FloatPlane::zeros(size);
     dispatch!(level, _ => for (y, row) in pixels.as_chunks::<N>().0.chunks(size.0).enumerate() {
         for (value, pixel) in plane.row_mut(y).iter_mut().zip(row) {
             *value = (0..N).map(|c| factors[c] * (f32::from(pixel[c]) - 128.0)).sum();
@@ -51,19 +51,19 @@ pub fn fit_tile(
     } else {
         mixed(level, pixels, size, [1.0])
     };
-    let job = |chroma, scale, weights, most_winners| Job {
+    let job = |chroma, scale, importances, most_winners| Job {
         runner,
         tables,
         chroma,
         scale,
-        weights,
+        importances,
         most_winners,
     };
-    let mut weights = Vec::new();
+    let mut importances = Vec::new();
     if settings.tune == Tune::Ssim {
-        weights.push(dispatch!(level, _ => masking::weights(&luma)));
+        importances.push(dispatch!(level, _ => masking::importances(&luma)));
         for l in 1..*PlaneHeader::BASE_LEVELS.end() {
-            weights.push(masking::coarser(&weights[l - 1]));
+            importances.push(masking::coarser(&importances[l - 1]));
         }
     }
     // An error e in Y, U or V is a squared error of 3e², 2e² or 6e² in red, green and blue.
@@ -97,7 +97,7 @@ pub fn fit_tile(
         }
         done(place, fit);
     }
-    let job = job(false, settings.scale, weights, most_winners);
+    let job = job(false, settings.scale, importances, most_winners);
     let fit = fit_plane(&job, &Analysis::new(level, false, luma), settings)?;
     let finished = fit.winner_count() <= most_winners;
     if finished {

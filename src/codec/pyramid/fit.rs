@@ -6,8 +6,8 @@
 use fearless_simd::{Level, dispatch};
 
 use super::base;
-use super::plane::{Plane, Taps, level_size};
-use super::pursuit::{Layer, Pass};
+use super::plane::{FloatPlane, Taps, level_size};
+use super::pursuit::{Pass, WinnerLayer};
 use super::settings::Settings;
 use super::syntax::{PlaneHeader, write_count};
 use super::tables::EncoderTables;
@@ -21,8 +21,8 @@ pub struct Job<'a> {
     pub tables: &'a EncoderTables,
     pub chroma: bool,
     pub scale: f32,
-    /// For each level, the weight of each cell's error. Empty if all count alike.
-    pub weights: Vec<Plane>,
+    /// For each level, the importance of each cell's error. Empty if all count alike.
+    pub importances: Vec<FloatPlane>,
     /// The fit is given up once it has more winners than this.
     pub most_winners: usize,
 }
@@ -33,34 +33,34 @@ pub struct Fit {
     chroma: bool,
     /// The finest level with winners.
     finest: usize,
-    base: Plane,
+    base: FloatPlane,
     base_steps: Vec<i16>,
-    pub layers: Vec<Layer>,
+    pub layers: Vec<WinnerLayer>,
     /// What is still missing, at each level. Only the finest is up to date between passes.
-    pub errors: Vec<Plane>,
+    pub errors: Vec<FloatPlane>,
     /// What this pass has added to each level.
-    changes: Vec<Plane>,
+    changes: Vec<FloatPlane>,
 }
 
-fn halved(level: Level, taps: Taps, plane: &Plane) -> Plane {
-    let mut half = Plane::zeros(level_size(plane.size(), 1));
+fn halved(level: Level, taps: Taps, plane: &FloatPlane) -> FloatPlane {
+    let mut half = FloatPlane::zeros(level_size(plane.size(), 1));
     dispatch!(level, simd => plane.halve_into(simd, taps, &mut half));
     half
 }
 
 /// A plane at every level, and the detail that each level adds to the next coarser one.
 pub struct Analysis {
-    levels: Vec<Plane>,
-    details: Vec<Plane>,
+    levels: Vec<FloatPlane>,
+    details: Vec<FloatPlane>,
 }
 
 impl Analysis {
-    pub fn new(level: Level, chroma: bool, plane: Plane) -> Self {
+    pub fn new(level: Level, chroma: bool, plane: FloatPlane) -> Self {
         let (mut levels, mut details) = (vec![plane], Vec::new());
         for l in 0..*PlaneHeader::BASE_LEVELS.end() {
             let taps = Taps::of(chroma, l);
             let mut half = halved(level, taps, &levels[l]);
-            let mut detail = Plane::zeros(levels[l].size());
+            let mut detail = FloatPlane::zeros(levels[l].size());
             dispatch!(level, simd => {
                 half.double_into(simd, taps, &mut detail);
                 detail.merge(&levels[l], |smooth, value| value - smooth);
@@ -79,11 +79,11 @@ impl Analysis {
     fn base_level(&self, job: &Job) -> usize {
         let dense = |&level: &usize| {
             let detail = &self.details[level];
-            let weight = job
-                .weights
+            let importance = job
+                .importances
                 .get(level)
                 .map_or(1.0, |w| w.sum(|w| w) / (w.width * w.height) as f32);
-            let factor = weight * ((1 << level) as f32 / job.scale).powi(2) / 4.0;
+            let factor = importance * ((1 << level) as f32 / job.scale).powi(2) / 4.0;
             let bits = detail.sum(|value| (1.0 + factor * value * value).log2()) / 2.0;
             bits > 0.6 * (detail.width * detail.height) as f32
         };
@@ -115,23 +115,23 @@ impl Fit {
         };
         let errors = analysis.levels[finest..=base_level].to_vec();
         let layer = |level: usize| {
-            Layer::new(
+            WinnerLayer::new(
                 &header,
                 level,
                 analysis.levels[level].size(),
-                job.weights.get(level),
+                job.importances.get(level),
             )
         };
         let mut fit = Self {
             header,
             chroma: job.chroma,
             finest,
-            base: Plane::zeros(analysis.levels[base_level].size()),
+            base: FloatPlane::zeros(analysis.levels[base_level].size()),
             base_steps: Vec::new(),
             layers: (finest..base_level).map(layer).collect(),
             changes: errors
                 .iter()
-                .map(|error| Plane::zeros(error.size()))
+                .map(|error| FloatPlane::zeros(error.size()))
                 .collect(),
             errors,
         };
@@ -150,7 +150,7 @@ impl Fit {
     }
 
     pub fn winner_count(&self) -> usize {
-        self.layers.iter().map(Layer::winner_count).sum()
+        self.layers.iter().map(WinnerLayer::winner_count).sum()
     }
 
     pub fn finest(&self) -> usize {
@@ -174,10 +174,13 @@ impl Fit {
         let level = self.header.base_level;
         let step = (self.header.base_step << level) as f32 / (16.0 * job.scale);
         let worth = step * step;
-        let (base, weights) = (&self.base, job.weights.get(level - 2));
+        let (base, importances) = (&self.base, job.importances.get(level - 2));
         let wanted = |x: usize, y: usize| {
-            let weight = weights.map_or(1.0, |weights| weights.row(y)[x]);
-            (16.0 * (base.row(y)[x] + error.row(y)[x]), worth * weight)
+            let importance = importances.map_or(1.0, |importances| importances.row(y)[x]);
+            (
+                16.0 * (base.row(y)[x] + error.row(y)[x]),
+                worth * importance,
+            )
         };
         let keep_row = |y: usize, row: &[i16]| {
             for ((change, old), &new) in change.row_mut(y).iter_mut().zip(base.row(y)).zip(row) {
@@ -232,7 +235,7 @@ impl Fit {
     }
 
     /// What is still missing at level 0, even if the finest winners are coarser.
-    pub fn full_size_error(&self, level: Level, mut analysis: Analysis) -> Plane {
+    pub fn full_size_error(&self, level: Level, mut analysis: Analysis) -> FloatPlane {
         if self.finest == 0 {
             return self.errors[0].clone();
         }
@@ -250,14 +253,14 @@ impl Fit {
     fn cost(&self, job: &Job) -> f32 {
         let error = &self.errors[0];
         let row_error = |y: usize| {
-            let weights = job
-                .weights
+            let importances = job
+                .importances
                 .get(self.finest)
-                .map(|weights| weights.row(y / 4));
+                .map(|importances| importances.row(y / 4));
             let cells = error.row(y).chunks(4).enumerate();
             cells
                 .map(|(x, cell)| {
-                    weights.map_or(1.0, |w| w[x]) * cell.iter().map(|e| e * e).sum::<f32>()
+                    importances.map_or(1.0, |w| w[x]) * cell.iter().map(|e| e * e).sum::<f32>()
                 })
                 .sum::<f32>()
         };

@@ -139,8 +139,9 @@ pub fn gray_row<S: Simd>(simd: S, luma: &[i16], out: &mut [u8]) {
     }
 }
 
-/// Sixteen pixels fill three blocks of 16 bytes, and each channel has each place in just one of
-/// them. So one shuffle a channel puts its bytes in their places, and masks pick the blocks.
+/// For each channel, the pixel whose sample belongs at each byte offset modulo 16. Sixteen RGB pixels
+/// fill three blocks of 16 bytes, and a channel's samples all have different offsets within their
+/// blocks. So one shuffle for each channel serves all three blocks, and masks pick among channels.
 const PLACES: [[u8; 16]; 3] = {
     let mut places = [[0; 16]; 3];
     let mut byte = 0;

@@ -1,23 +1,23 @@
 //! How much an error counts in each cell when tuning for SSIM.
 //!
 //! Where the picture has variance σ², an error e lowers SSIM by about e² / (2σ² + C). A cell's
-//! weight follows the mean of √(C / (2σ² + C)) over the 8×8 windows on its four corners. Without the
+//! importance follows the mean of √(C / (2σ² + C)) over the 8×8 windows on its four corners. Without the
 //! root, strong edges blur and SSIM itself falls.
 
-use super::plane::{Plane, level_size};
+use super::plane::{FloatPlane, level_size};
 
 const C: f32 = 58.5;
-/// The weight of a plain cell. It brings a typical one near 1, which the gains are made for.
+/// The importance of a plain cell. It brings a typical one near 1, which the gains are made for.
 const PLAIN: f32 = 1.7;
 const LEAST: f32 = 0.12;
 
-/// The weight of each cell of level 0.
+/// The importance of each cell of level 0.
 #[inline(always)]
-pub fn weights(luma: &Plane) -> Plane {
+pub fn importances(luma: &FloatPlane) -> FloatPlane {
     let size = level_size(luma.size(), 2);
     let means = cell_means(luma, |value| value);
     let squares = cell_means(luma, |value| value * value);
-    let mut corners = Plane::zeros((size.0 + 1, size.1 + 1));
+    let mut corners = FloatPlane::zeros((size.0 + 1, size.1 + 1));
     for y in 0..=size.1 {
         let rows = [y.saturating_sub(1), y.min(size.1 - 1)];
         for (x, corner) in corners.row_mut(y).iter_mut().enumerate() {
@@ -27,36 +27,40 @@ pub fn weights(luma: &Plane) -> Plane {
             *corner = PLAIN * (C / (2.0 * variance + C)).sqrt();
         }
     }
-    let mut weights = Plane::zeros(size);
+    let mut importances = FloatPlane::zeros(size);
     for y in 0..size.1 {
-        for (x, weight) in weights.row_mut(y).iter_mut().enumerate() {
-            *weight = mean_of_four(&corners, [x, x + 1], [y, y + 1]).max(LEAST);
+        for (x, importance) in importances.row_mut(y).iter_mut().enumerate() {
+            *importance = mean_of_four(&corners, [x, x + 1], [y, y + 1]).max(LEAST);
         }
     }
-    weights
+    importances
 }
 
-/// The weights of the next coarser level.
-pub fn coarser(weights: &Plane) -> Plane {
-    let mut means = Plane::zeros(level_size(weights.size(), 1));
+/// The importances of the next coarser level.
+pub fn coarser(importances: &FloatPlane) -> FloatPlane {
+    let mut means = FloatPlane::zeros(level_size(importances.size(), 1));
     let pair = |i: usize, len: usize| [2 * i, (2 * i + 1).min(len - 1)];
     for y in 0..means.height {
         for (x, mean) in means.row_mut(y).iter_mut().enumerate() {
-            *mean = mean_of_four(weights, pair(x, weights.width), pair(y, weights.height));
+            *mean = mean_of_four(
+                importances,
+                pair(x, importances.width),
+                pair(y, importances.height),
+            );
         }
     }
     means
 }
 
 #[inline(always)]
-fn mean_of_four(plane: &Plane, [left, right]: [usize; 2], [top, bottom]: [usize; 2]) -> f32 {
+fn mean_of_four(plane: &FloatPlane, [left, right]: [usize; 2], [top, bottom]: [usize; 2]) -> f32 {
     let (top, bottom) = (plane.row(top), plane.row(bottom));
     (top[left] + top[right] + bottom[left] + bottom[right]) / 4.0
 }
 
 #[inline(always)]
-fn cell_means(plane: &Plane, measure: impl Fn(f32) -> f32) -> Plane {
-    let mut means = Plane::zeros(level_size(plane.size(), 2));
+fn cell_means(plane: &FloatPlane, measure: impl Fn(f32) -> f32) -> FloatPlane {
+    let mut means = FloatPlane::zeros(level_size(plane.size(), 2));
     let mut columns = vec![0.0; 4 * means.width];
     for row in 0..means.height {
         columns.fill(0.0);

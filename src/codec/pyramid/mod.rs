@@ -10,19 +10,29 @@
 //! Each 4×4 cell of a level has any number of winners. A winner names a unit of the built-in
 //! network, whose 8×8 block of weights is centered on the cell. The encoder is the Kohonen layer,
 //! which picks winners; the decoder is the Grossberg layer, which adds their blocks up.
+//!
+//! A module may use only those declared above it.
+
+mod kernels;
+mod plane;
+mod units;
+
+mod masking;
+mod matching;
+mod syntax;
 
 mod base;
-mod decode;
-mod encode;
-mod fit;
-mod kernels;
-mod masking;
-mod plane;
-mod pursuit;
-mod search;
-mod settings;
-mod syntax;
 mod tables;
+
+mod decode;
+mod pursuit;
+
+mod settings;
+
+mod fit;
+
+mod encode;
+
 mod train;
 
 pub use settings::{Settings, Tune};

@@ -1,6 +1,6 @@
 //! The encoder's planes of floats, and the two filters that lead from level to level.
 //!
-//! [`Plane::double_into`] is the decoder's filter without rounding. [`Plane::halve_into`] is its
+//! [`FloatPlane::double_into`] is the decoder's filter without rounding. [`FloatPlane::halve_into`] is its
 //! transpose over 4, so it carries the error's gradient to the coarser level.
 
 use fearless_simd::f32x16;
@@ -39,7 +39,7 @@ impl Taps {
 }
 
 #[derive(Clone)]
-pub struct Plane {
+pub struct FloatPlane {
     pub width: usize,
     pub height: usize,
     stride: usize,
@@ -51,7 +51,7 @@ pub fn level_size((width, height): (usize, usize), level: usize) -> (usize, usiz
     (width.div_ceil(1 << level), height.div_ceil(1 << level))
 }
 
-impl Plane {
+impl FloatPlane {
     pub fn zeros((width, height): (usize, usize)) -> Self {
         let stride = width + MARGIN;
         Self {
@@ -247,8 +247,8 @@ mod tests {
     use crate::rng::Rng;
     use crate::simd::available_levels;
 
-    fn noise(size: (usize, usize), rng: &mut Rng) -> Plane {
-        let mut plane = Plane::zeros(size);
+    fn noise(size: (usize, usize), rng: &mut Rng) -> FloatPlane {
+        let mut plane = FloatPlane::zeros(size);
         for y in 0..size.1 {
             plane.row_mut(y).fill_with(|| rng.normal() as f32);
         }
@@ -256,7 +256,7 @@ mod tests {
     }
 
     /// Σ weight · weight · value over the rows and columns given with their weights.
-    fn weighted(plane: &Plane, rows: &[(usize, f32)], columns: &[(usize, f32)]) -> f32 {
+    fn weighted(plane: &FloatPlane, rows: &[(usize, f32)], columns: &[(usize, f32)]) -> f32 {
         let across = |y: usize| {
             columns
                 .iter()

@@ -2,21 +2,45 @@
 //!
 //! Cells are visited in the order of the stream, so bits are counted with the real tables: those
 //! of the cell's winners, and of the next winner after it, whose run and context they change.
+//!
+//! ```text
+//! for each cell, in the order of the stream:
+//!     window = the 8×8 errors around the cell
+//!     if the pass revisits:
+//!         for each winner of the cell:
+//!             add its block back to the window
+//!             keep it, replace it by the best unit, or delete it: whichever costs least
+//!     if the cell changed, or its last search came close to the pass's threshold:
+//!         repeat:
+//!             find the unit with the largest |dot product| with the window (its response)
+//!             stop if the response is below the threshold, or saves less error than its bits cost
+//!             make it a winner, and subtract its block from the window
+//!     write the window back
+//! ```
 
 use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 
-use super::plane::Plane;
-use super::search::{Book, Window, add_scaled, dot};
+use super::matching::{Book, CellWindow, add_scaled, dot};
+use super::plane::FloatPlane;
 use super::syntax::{
     Context, GAINS, MOST_WINNERS, PlaneHeader, Winner, cell_in_stripe, first_table, run_symbol,
     write_count,
 };
-use super::tables::{EncoderTables, WEIGHT_SCALE, book};
+use super::tables::EncoderTables;
+use super::units::{WEIGHT_SCALE, book};
 use crate::codec::entropy::ans::{SYMBOLS, Writer};
 
 /// No winner is shorter than this, so a smaller response cannot pay for one.
 const FEWEST_BITS: f32 = 9.0;
+/// A response is rounded up to the next gain once it is within this factor of it. This only guesses
+/// the winner's place in its cell.
+const ROUNDS_UP_WITHIN: f32 = 1.2;
+/// A response less than this factor above a gain is never better served by the next one.
+const NEAR_GAIN: f32 = 1.1;
+/// A window is nearly always this many times as long as its best response, so a shorter one is not
+/// searched.
+const LENGTH_OVER_RESPONSE: f32 = 1.15;
 
 /// The winners of a cell, by falling gain.
 #[derive(Clone, Copy, Default)]
@@ -74,11 +98,12 @@ pub struct Pass {
 }
 
 /// The winners of one level.
-pub struct Layer {
+pub struct WinnerLayer {
     level: usize,
     columns: usize,
-    /// The length of a block at each gain (infinite past the last), and at scale 1, in gray levels.
+    /// The length of a block at each gain, in gray levels. It is infinite past the last gain.
     gains: [f32; SYMBOLS],
+    /// The plane's scale at this level, in gray levels.
     scale: f32,
     /// In the order of the stream.
     cells: Vec<Cell>,
@@ -88,7 +113,7 @@ pub struct Layer {
 /// What decides whether a cell is worth a search.
 #[derive(Clone, Copy)]
 struct Outlook {
-    /// Of one bit, in squared error.
+    /// The squared error that one bit is worth here.
     price: f32,
     /// The least response that can pay for a winner.
     least: f32,
@@ -96,27 +121,27 @@ struct Outlook {
     last_response: f32,
 }
 
-impl Layer {
-    /// A bit costs the squared scale, over the cell's entry in `weights`.
+impl WinnerLayer {
+    /// A bit costs the squared scale, over the cell's entry in `importances`.
     pub fn new(
         header: &PlaneHeader,
         level: usize,
         (width, height): (usize, usize),
-        weights: Option<&Plane>,
+        importances: Option<&FloatPlane>,
     ) -> Self {
         let (columns, rows) = (width.div_ceil(4), height.div_ceil(4));
-        let steps = columns * rows.next_multiple_of(4);
+        let positions = columns * rows.next_multiple_of(4);
         let multipliers = header.multipliers(level);
         let length = |&multiplier: &i16| f32::from(multiplier) * WEIGHT_SCALE / (128.0 * 16.0);
         let scale = header.scale as f32 / (64 << level) as f32;
-        let mut outlooks = Vec::with_capacity(steps);
+        let mut outlooks = Vec::with_capacity(positions);
         for top in (0..rows).step_by(4) {
             outlooks.extend((0..4 * columns).map(cell_in_stripe).map(|(column, row)| {
                 let inside = top + row < rows;
-                let weight = weights
+                let importance = importances
                     .filter(|_| inside)
-                    .map_or(1.0, |weights| weights.row(top + row)[column]);
-                let price = scale * scale / weight;
+                    .map_or(1.0, |importances| importances.row(top + row)[column]);
+                let price = scale * scale / importance;
                 Outlook {
                     price,
                     least: (FEWEST_BITS * price).sqrt(),
@@ -130,7 +155,7 @@ impl Layer {
             columns,
             gains: std::array::from_fn(|gain| multipliers.get(gain).map_or(f32::INFINITY, length)),
             scale,
-            cells: vec![Cell::default(); steps],
+            cells: vec![Cell::default(); positions],
             outlooks,
         }
     }
@@ -141,7 +166,7 @@ impl Layer {
         self.gains[winner.gain()] * (1 - 2 * (winner.signed_gain() % 2) as i32) as f32
     }
 
-    /// The largest gain that is shorter than `length`, but neither below the first nor the last.
+    /// The lower of the two gains that enclose `length`, or of the two that are nearest to it.
     #[inline(always)]
     fn gain_below<S: Simd>(&self, simd: S, length: f32) -> usize {
         let shorter = f32x16::load_array_ref(simd, &self.gains)
@@ -161,9 +186,13 @@ impl Layer {
             .iter()
             .enumerate()
             .filter(|(_, cell)| cell.len > 0);
-        cells.map(|(step, cell)| {
-            let (column, row) = cell_in_stripe(step % (4 * self.columns));
-            (column, step / (4 * self.columns) * 4 + row, cell.winners())
+        cells.map(|(position, cell)| {
+            let (column, row) = cell_in_stripe(position % (4 * self.columns));
+            (
+                column,
+                position / (4 * self.columns) * 4 + row,
+                cell.winners(),
+            )
         })
     }
 
@@ -174,10 +203,10 @@ impl Layer {
     pub fn write(&self, writer: &mut Writer) {
         write_count(writer, self.winner_count());
         let (mut context, mut last) = (Context::START, 0);
-        for (step, cell) in (1..).zip(&self.cells) {
+        for (position, cell) in (1..).zip(&self.cells) {
             for &winner in cell.winners() {
-                context.write(writer, self.level, step - last, winner);
-                last = step;
+                context.write(writer, self.level, position - last, winner);
+                last = position;
             }
         }
     }
@@ -189,25 +218,25 @@ impl Layer {
         simd: S,
         tables: &EncoderTables,
         pass: Pass,
-        error: &mut Plane,
+        error: &mut FloatPlane,
     ) {
         let (mut context, mut last, mut following) = (Context::START, 0, 0);
         let (threshold, stripe_len) = (pass.threshold * self.scale, 4 * self.columns);
         for stripe in 0..self.cells.len() / stripe_len {
             for place in 0..stripe_len {
-                let step = stripe * stripe_len + place;
+                let position = stripe * stripe_len + place;
                 let Outlook {
                     price,
                     least,
                     last_response,
-                } = self.outlooks[step];
+                } = self.outlooks[position];
                 let needed = least.max(threshold);
-                let revisit = pass.revisit && self.cells[step].len > 0;
+                let revisit = pass.revisit && self.cells[position].len > 0;
                 let hopeful = last_response >= pass.patience * needed;
                 if revisit || hopeful {
                     let (column, row) = cell_in_stripe(place);
                     let row = 4 * stripe + row;
-                    following = following.max(step + 1);
+                    following = following.max(position + 1);
                     while self.cells.get(following).is_some_and(|cell| cell.len == 0) {
                         following += 1;
                     }
@@ -218,12 +247,12 @@ impl Layer {
                         lengths: &tables.lengths[first_table(self.level)..],
                         price,
                         context,
-                        run: step + 1 - last,
+                        run: position + 1 - last,
                         next: self
                             .cells
                             .get(following)
-                            .map(|cell| (following - step, cell.winners[0])),
-                        cell: self.cells[step],
+                            .map(|cell| (following - position, cell.winners[0])),
+                        cell: self.cells[position],
                         window: error.window(column, row),
                         changed: false,
                     };
@@ -237,13 +266,13 @@ impl Layer {
                     };
                     if visit.changed {
                         error.set_window(column, row, &visit.window);
-                        self.cells[step] = visit.cell;
+                        self.cells[position] = visit.cell;
                     }
-                    self.outlooks[step].last_response = response;
+                    self.outlooks[position].last_response = response;
                 }
-                for &winner in self.cells[step].winners() {
-                    context.symbols(step + 1 - last, winner);
-                    last = step + 1;
+                for &winner in self.cells[position].winners() {
+                    context.symbols(position + 1 - last, winner);
+                    last = position + 1;
                 }
             }
         }
@@ -253,18 +282,18 @@ impl Layer {
 /// The work on one cell.
 struct Visit<'a, S> {
     simd: S,
-    layer: &'a Layer,
+    layer: &'a WinnerLayer,
     book: &'a Book,
     lengths: &'a [[f32; SYMBOLS]],
     price: f32,
     /// The context of the cell's first winner, and its run.
     context: Context,
     run: usize,
-    /// The steps to the next cell with winners, and the first of them.
+    /// The run to the next cell with winners, and the first of them.
     next: Option<(usize, Winner)>,
     cell: Cell,
     /// The error around the cell.
-    window: Window,
+    window: CellWindow,
     changed: bool,
 }
 
@@ -281,8 +310,8 @@ impl<S: Simd> Visit<'_, S> {
         for &winner in cell.winners() {
             bits += context.cost(self.lengths, std::mem::take(&mut run), winner);
         }
-        if let Some((steps, winner)) = self.next {
-            bits += context.cost(self.lengths, run + steps, winner);
+        if let Some((positions, winner)) = self.next {
+            bits += context.cost(self.lengths, run + positions, winner);
         }
         self.price * bits
     }
@@ -308,7 +337,7 @@ impl<S: Simd> Visit<'_, S> {
         if response < needed {
             return (response, None);
         }
-        let gain = self.layer.gain_below(simd, 1.2 * response);
+        let gain = self.layer.gain_below(simd, ROUNDS_UP_WITHIN * response);
         let table = match cell.place(gain).checked_sub(1) {
             Some(before) => self.context.after(cell.winners[before]).class_table(0),
             None => self.context.class_table(run_symbol(self.run)),
@@ -324,7 +353,7 @@ impl<S: Simd> Visit<'_, S> {
         let product = dot(simd, &self.window, &self.book.blocks[unit].0);
         let below = self.layer.gain_below(simd, product.abs());
         let lower = self.offer(cell, Winner::new(unit, below, product < 0.0), product);
-        if product.abs() < 1.1 * gains[below] {
+        if product.abs() < NEAR_GAIN * gains[below] {
             return (response, Some(lower));
         }
         let upper = self.offer(cell, Winner::new(unit, below + 1, product < 0.0), product);
@@ -380,8 +409,8 @@ impl<S: Simd> Visit<'_, S> {
     fn grow(&mut self, needed: f32) -> f32 {
         while usize::from(self.cell.len) < MOST_WINNERS {
             let length = dot(self.simd, &self.window, &self.window).sqrt();
-            if length < 1.15 * needed {
-                return length / 1.15;
+            if length < LENGTH_OVER_RESPONSE * needed {
+                return length / LENGTH_OVER_RESPONSE;
             }
             match self.search(&self.cell, needed) {
                 (_, Some(new)) if new.cost < self.price_of(&self.cell) => {

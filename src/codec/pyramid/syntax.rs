@@ -12,20 +12,20 @@
 //! ```
 //!
 //! Cells are visited in stripes four cells high: down the even columns and up the odd ones. A run
-//! counts the steps from the last winner's cell, so 0 means the same cell. The first run starts one
-//! step before the first cell. Within a cell, gains never rise.
+//! counts the cells from the last winner's, so 0 means the same cell. The first run starts one
+//! position before the first cell. Within a cell, gains never rise.
 
 use std::hint::select_unpredictable;
 
-use super::tables::{BOOKS, CLASSES, MEMBER_BITS, UNITS, book};
+use super::units::{BOOKS, CLASSES, MEMBER_BITS, UNITS, book};
 use crate::codec::entropy::ans::{DecodeTable, Reader, SYMBOLS, Writer};
 use crate::codec::entropy::ranks;
 
-/// The most winners of a level, for each step of its stripes.
+/// The most winners of a level, for each cell of its stripes.
 pub const MOST_WINNERS: usize = 15;
 pub const GAINS: usize = 14;
 /// 12.8 times the length of a winner's block at scale 1.
-const GAIN_STEPS: [u32; GAINS] = [
+const GAIN_SIZES: [u32; GAINS] = [
     54, 82, 118, 166, 233, 326, 457, 640, 900, 1300, 1950, 3000, 4800, 8000,
 ];
 
@@ -87,8 +87,8 @@ impl PlaneHeader {
 
     /// For each gain, the m with which a weight w adds w·m/128 sixteenths of a gray level.
     pub fn multipliers(&self, level: usize) -> [i16; GAINS] {
-        GAIN_STEPS
-            .map(|step| ((step * self.scale + (32 << level)) >> (6 + level)).min(32767) as i16)
+        GAIN_SIZES
+            .map(|size| ((size * self.scale + (32 << level)) >> (6 + level)).min(32767) as i16)
     }
 }
 
@@ -104,10 +104,10 @@ pub fn read_count(reader: &mut Reader) -> usize {
     reader.bits(bits) as usize
 }
 
-/// The column and row of the cell that is visited at `step` of a stripe.
+/// The column and row of the cell that is visited at `position` of a stripe.
 #[inline(always)]
-pub fn cell_in_stripe(step: usize) -> (usize, usize) {
-    (step / 4, (step ^ ((step / 4 % 2) * 3)) % 4)
+pub fn cell_in_stripe(position: usize) -> (usize, usize) {
+    (position / 4, (position ^ ((position / 4 % 2) * 3)) % 4)
 }
 
 /// A unit, with the gain and the sign of its block: unit + 512 sign + 1024 gain.
@@ -244,7 +244,8 @@ impl Context {
         let same_cell = reader.entry(1, &tables[same_cell]);
         let new_cell = reader.entry(1, &tables[new_cell]);
         let run = reader.symbol(0, &tables[run_table]);
-        // Arithmetic, because the compiler would turn a choice back into one late look-up.
+        // This picks `same_cell` if the run is 0. Written with `if`, the compiler would fetch only
+        // the entry that is needed, after waiting for the run.
         let gain = reader.follow(
             1,
             new_cell ^ ((same_cell ^ new_cell) & u32::from(run > 0).wrapping_sub(1)),
@@ -252,9 +253,9 @@ impl Context {
         let class = reader.symbol(2, &tables[self.class_table(run) % 128]);
         self.advance(run, gain, class);
         let member = reader.bits(MEMBER_BITS + 1) as usize;
-        let steps = RUN_STARTS[run] + reader.bits(RUN_BITS[run].into());
+        let cells = RUN_STARTS[run] + reader.bits(RUN_BITS[run].into());
         (
-            steps as usize,
+            cells as usize,
             Winner((gain << 10 | member << 4 | class) as u16),
         )
     }

@@ -10,29 +10,13 @@
 
 use std::sync::LazyLock;
 
-use super::search::Book;
+use super::matching::Book;
 use super::syntax::TABLES;
+use super::units::{BOOKS, UNITS, UnitWeights, book};
 use crate::codec::entropy::ans::{self, DecodeTable, EncodeTable, Frequencies, STATES, SYMBOLS};
 
-pub const BOOKS: usize = 3;
-/// Units of one class have a like orientation and frequency. Unit u is of class u mod 16.
-pub const CLASSES: usize = 16;
-pub const MEMBER_BITS: u32 = 5;
-pub const UNITS: usize = CLASSES << MEMBER_BITS;
-pub const WEIGHT_SCALE: f32 = 160.0;
-
-/// The book of units that a level uses.
-pub fn book(level: usize) -> usize {
-    level.min(BOOKS - 1)
-}
-
-/// One unit's weights, on a cache line of their own.
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-pub struct Weights(pub [i8; 64]);
-
 pub struct Tables {
-    pub weights: Vec<Weights>,
+    pub weights: Vec<UnitWeights>,
     pub frequencies: Vec<Frequencies>,
 }
 
@@ -41,7 +25,7 @@ impl Tables {
         let bytes = include_bytes!("tables.bin");
         let (weights, frequencies) = bytes.split_at(BOOKS * UNITS * 64);
         let (weights, frequencies) = (weights.as_chunks().0, frequencies.as_chunks::<32>().0);
-        let unit = |bytes: &[u8; 64]| Weights(bytes.map(u8::cast_signed));
+        let unit = |bytes: &[u8; 64]| UnitWeights(bytes.map(u8::cast_signed));
         let table =
             |b: &[u8; 32]| std::array::from_fn(|s| u16::from_le_bytes([b[2 * s], b[2 * s + 1]]));
         Self {
@@ -64,7 +48,7 @@ impl Tables {
 
 /// The tables in the form that the decoder reads.
 pub struct DecoderTables {
-    weights: Vec<Weights>,
+    weights: Vec<UnitWeights>,
     pub symbols: Box<[DecodeTable; TABLES]>,
 }
 
@@ -82,7 +66,7 @@ impl DecoderTables {
         &BUILT_IN
     }
 
-    pub fn weights(&self, level: usize) -> &[Weights; UNITS] {
+    pub fn weights(&self, level: usize) -> &[UnitWeights; UNITS] {
         &self.weights.as_chunks().0[book(level)]
     }
 }

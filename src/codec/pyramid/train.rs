@@ -10,10 +10,11 @@ use fearless_simd::dispatch;
 
 use super::encode::fit_tile;
 use super::fit::Fit;
-use super::search::{Window, add_scaled};
+use super::matching::{CellWindow, add_scaled};
 use super::settings::{Settings, Tune};
 use super::syntax::{TABLES, alphabet};
-use super::tables::{BOOKS, CLASSES, EncoderTables, Tables, UNITS, WEIGHT_SCALE, Weights, book};
+use super::tables::{EncoderTables, Tables};
+use super::units::{BOOKS, CLASSES, UNITS, UnitWeights, WEIGHT_SCALE, book};
 use crate::codec::entropy::ans::{self, SYMBOLS};
 use crate::error::{Error, Result};
 use crate::parallel::Runner;
@@ -53,21 +54,21 @@ impl Photo<'_> {
 
 /// What a unit has seen in one round.
 #[derive(Clone)]
-struct Evidence {
-    pull: Window,
+struct UnitEvidence {
+    pull: CellWindow,
     weight: f32,
     wins: f32,
 }
 
 /// What one crop teaches.
 struct Lesson {
-    units: Vec<Evidence>,
+    units: Vec<UnitEvidence>,
     counts: Vec<[f32; SYMBOLS]>,
 }
 
 impl Lesson {
     fn new() -> Self {
-        let nothing = Evidence {
+        let nothing = UnitEvidence {
             pull: [0.0; 64],
             weight: 0.0,
             wins: 0.0,
@@ -106,15 +107,15 @@ impl Lesson {
     }
 }
 
-struct Network {
-    blocks: Vec<Window>,
+struct UnitNetwork {
+    blocks: Vec<CellWindow>,
     /// Since the last restart of idle units.
     wins: Vec<f32>,
     counts: Vec<[f32; SYMBOLS]>,
 }
 
 /// A random wave under a bell, in one of 8 directions and 2 bands of frequency.
-fn first_block(class: usize, rng: &mut Rng) -> Window {
+fn first_block(class: usize, rng: &mut Rng) -> CellWindow {
     let mut between = |low: f32, high: f32| low + (high - low) * rng.uniform() as f32;
     let (sin, cos) = (((class / 2) as f32 + between(-0.5, 0.5)) * PI / 8.0).sin_cos();
     let frequency = [between(0.12, 0.28), between(0.28, 0.48)][class % 2];
@@ -128,7 +129,7 @@ fn first_block(class: usize, rng: &mut Rng) -> Window {
     })
 }
 
-impl Network {
+impl UnitNetwork {
     fn new(rng: &mut Rng) -> Self {
         Self {
             blocks: (0..BOOKS * UNITS)
@@ -157,7 +158,7 @@ impl Network {
             weights: self
                 .blocks
                 .iter()
-                .map(|block| Weights(block.map(weight)))
+                .map(|block| UnitWeights(block.map(weight)))
                 .collect(),
             frequencies: self.counts.iter().enumerate().map(frequencies).collect(),
         }
@@ -216,7 +217,7 @@ pub fn train_tables(
         ));
     }
     let mut rng = Rng::new(seed);
-    let mut network = Network::new(&mut rng);
+    let mut network = UnitNetwork::new(&mut rng);
     for round in 0..rounds {
         let tables = EncoderTables::new(&network.tables());
         let progress = round as f32 / rounds as f32;

@@ -1,21 +1,22 @@
 //! The Kohonen layer: for each class, the unit whose weights have the largest |dot product| with
 //! an 8×8 window. The search runs on bytes, with one class in each lane.
 //!
-//! A lane takes four bytes at a time. Without an instruction for that, it is faster as two sums of
-//! 16 bits, one for each *half* of the window: the first two of every four values, and the rest.
-//! Those sums may wrap on the way, and end exact if |half of window| · |half of unit| fits.
+//! A 32-bit lane multiplies and adds four bytes at a time. Processors without an instruction for
+//! that are faster with two 16-bit sums in each lane. Each sum covers one *half* of the window: the
+//! first two of every four values, or the last two. A sum may overflow on the way. It still ends
+//! exact if the result fits 16 bits, which the lengths of the window's and the unit's halves bound.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, i32x16};
 
-use super::tables::{CLASSES, MEMBER_BITS, UNITS, WEIGHT_SCALE, Weights};
+use super::units::{CLASSES, MEMBER_BITS, UNITS, UnitWeights, WEIGHT_SCALE};
 use crate::simd::{ByteDot, dot_byte_pairs, dot_bytes};
 
-pub type Window = [f32; 64];
+pub type CellWindow = [f32; 64];
 
 /// The largest byte of a window. It is within [`ByteDot::limit`] at every level.
 const PEAK: f32 = 63.0;
-/// How many sums are kept going at once.
+/// How many independent sums are kept going at once, to hide the latency of each addition.
 const CHAINS: usize = 8;
 const GROUPS: usize = UNITS / CLASSES / CHAINS;
 
@@ -26,7 +27,7 @@ struct Quads([u8; 4 * CLASSES * CHAINS]);
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-pub struct Block(pub Window);
+pub struct UnitBlock(pub CellWindow);
 
 /// The units of one level.
 pub struct Book {
@@ -34,7 +35,7 @@ pub struct Book {
     quads: Box<[[Quads; 16]; GROUPS]>,
     /// The largest squared length of half a window whose dot products are sure to fit 16 bits.
     short_limit: f32,
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<UnitBlock>,
     /// Each block's squared length, which rounding has moved a little from 1.
     pub energies: Vec<f32>,
 }
@@ -53,7 +54,7 @@ impl Responses {
 }
 
 impl Book {
-    pub fn new(units: &[Weights]) -> Self {
+    pub fn new(units: &[UnitWeights]) -> Self {
         let mut quads = Box::new([[Quads([0; _]); 16]; GROUPS]);
         for (unit, weights) in units.iter().enumerate() {
             let (group, place) = (unit / (CLASSES * CHAINS), unit % (CLASSES * CHAINS));
@@ -61,13 +62,13 @@ impl Book {
                 quads[group][i / 4].0[4 * place + i % 4] = weight.cast_unsigned() ^ 128;
             }
         }
-        let block = |unit: &Weights| Block(unit.0.map(|w| f32::from(w) / WEIGHT_SCALE));
+        let block = |unit: &UnitWeights| UnitBlock(unit.0.map(|w| f32::from(w) / WEIGHT_SCALE));
         let blocks: Vec<_> = units.iter().map(block).collect();
         let energies = blocks
             .iter()
             .map(|block| block.0.iter().map(|w| w * w).sum())
             .collect();
-        let squared_half = |unit: &Weights, half: usize| {
+        let squared_half = |unit: &UnitWeights, half: usize| {
             let pairs = unit.0.chunks(2).skip(half).step_by(2);
             pairs.flatten().map(|&w| f32::from(w).powi(2)).sum::<f32>()
         };
@@ -85,7 +86,7 @@ impl Book {
     }
 
     #[inline(always)]
-    pub fn respond<S: Simd>(&self, simd: S, window: &Window) -> Responses {
+    pub fn respond<S: Simd>(&self, simd: S, window: &CellWindow) -> Responses {
         let [a, b, c, d] = quarters(simd, window);
         let peak = a.abs().max(b.abs()).max(c.abs().max(d.abs())).reduce_max();
         let scale = PEAK / peak.max(1e-6);
@@ -128,8 +129,9 @@ impl Book {
         };
         let excess = S::i32s::splat(simd, excess);
 
-        // A member takes `parts` vectors. Chains follow each other in memory, so that every cache
-        // line is fetched once.
+        // With vectors narrower than 16 lanes, one member of all classes takes `parts` vectors.
+        // Each run sums `CHAINS` vectors that are adjacent in memory, so that every cache line is
+        // fetched once.
         let (parts, mut best) = (CLASSES / lanes, [zero; CHAINS]);
         for run in 0..GROUPS * parts {
             let (mut sums, start) = ([zero; CHAINS], run % parts * CHAINS * 4 * lanes);
@@ -141,7 +143,7 @@ impl Book {
                     *sum = add_products::<S, SHORT>(simd, *sum, weights, inputs);
                 }
             }
-            // Within the run first, where the members are constants.
+            // Taking the run's best first lets the compiler fold its member numbers into constants.
             let mut best_of_run = [zero; CHAINS];
             for (chain, sum) in sums.into_iter().enumerate() {
                 let shifted = if SHORT {
@@ -180,7 +182,7 @@ fn add_products<S: Simd, const SHORT: bool>(
 }
 
 #[inline(always)]
-fn quarters<S: Simd>(simd: S, window: &Window) -> [f32x16<S>; 4] {
+fn quarters<S: Simd>(simd: S, window: &CellWindow) -> [f32x16<S>; 4] {
     [
         f32x16::from_slice(simd, &window[..16]),
         f32x16::from_slice(simd, &window[16..32]),
@@ -195,13 +197,13 @@ fn rounded<S: Simd>(values: f32x16<S>) -> i32x16<S> {
 }
 
 #[inline(always)]
-pub fn dot<S: Simd>(simd: S, a: &Window, b: &Window) -> f32 {
+pub fn dot<S: Simd>(simd: S, a: &CellWindow, b: &CellWindow) -> f32 {
     let (a, b) = (quarters(simd, a), quarters(simd, b));
     ((a[0] * b[0] + a[1] * b[1]) + (a[2] * b[2] + a[3] * b[3])).reduce_sum()
 }
 
 #[inline(always)]
-pub fn add_scaled<S: Simd>(simd: S, window: &mut Window, factor: f32, block: &Window) {
+pub fn add_scaled<S: Simd>(simd: S, window: &mut CellWindow, factor: f32, block: &CellWindow) {
     let (sums, block) = (quarters(simd, window), quarters(simd, block));
     for i in 0..4 {
         (sums[i] + block[i] * factor).store_slice(&mut window[16 * i..][..16]);
