@@ -35,12 +35,14 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     parser.add_argument("--rounds", type=int, default=1500)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--perceptual", action="store_true", help="train perceptual.bin")
     arguments = parser.parse_args()
     suffixes = Image.registered_extensions()
     paths = sorted(path for path in arguments.photos.iterdir() if path.suffix.lower() in suffixes)
     photos = [copy for path in paths for copy in copies(path)]
     with atomic_path(arguments.output, paths) as draft:
-        draft.write_bytes(_core.codec.train_tables(photos, arguments.rounds, arguments.seed))
+        options = arguments.rounds, arguments.seed, arguments.perceptual
+        draft.write_bytes(_core.codec.train_tables(photos, *options))
 
 
 if __name__ == "__main__":

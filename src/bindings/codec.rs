@@ -203,7 +203,13 @@ fn train_tables(
     photos: Vec<PyReadonlyArray3<u8>>,
     rounds: usize,
     seed: u64,
+    perceptual: bool,
 ) -> PyResult<Vec<u8>> {
+    let syntax = if perceptual {
+        codec::Syntax::Perceptual
+    } else {
+        codec::Syntax::Plain
+    };
     let mut borrowed = Vec::new();
     for photo in &photos {
         let &[_, width, 3] = photo.shape() else {
@@ -215,7 +221,7 @@ fn train_tables(
         });
     }
     run(py, None, |runner| {
-        codec::train_tables(runner, &borrowed, rounds, seed)
+        codec::train_tables(runner, syntax, &borrowed, rounds, seed)
     })
 }
 

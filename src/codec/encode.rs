@@ -176,6 +176,7 @@ impl Encoder<'_> {
             (16, _) => 12f64.sqrt(),
             (_, Tune::Psnr) => 1.7,
             (_, Tune::Ssim) => 0.9,
+            (_, Tune::Perceptual) => 0.7,
         };
         let search = Search {
             range: self.coarseness_range(),

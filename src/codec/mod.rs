@@ -41,5 +41,5 @@ pub use encode::encode;
 pub use image::{Image, Layout, Source};
 pub use options::{Goal, Options};
 pub use palette::palette;
-pub use pyramid::{Photo, Tune, train_tables};
+pub use pyramid::{Photo, Syntax, Tune, train_tables};
 pub use rect::Rect;

@@ -125,8 +125,8 @@ fn training_is_repeatable_and_gives_tables_of_the_shipped_size() {
         pixels: &pixels,
         width: 256,
     }];
-    let [one, two] =
-        [1, 2].map(|threads| train_tables(&Runner::new(threads), &photos, 1, 0).unwrap());
+    let [one, two] = [1, 2]
+        .map(|threads| train_tables(&Runner::new(threads), Syntax::Plain, &photos, 1, 0).unwrap());
     assert!(one == two);
     assert_eq!(one.len(), include_bytes!("pyramid/tables.bin").len());
 }

@@ -122,14 +122,12 @@ pub fn decode(level: Level, header: &Header, tile: &[u8], rows: &mut [&mut [u8]]
             table.decode(bytes, shape, &mut filler(layout, rows, 0..colors))?
         }
         (PYRAMID, _) if layout.bits == 8 => {
-            pyramid::decode(level, bytes, colors, shape.width, rows)?;
+            let (syntax, size) = (pyramid::Syntax::Plain, (shape.width, shape.height));
+            pyramid::decode(level, syntax, bytes, colors, size, 0, rows)?;
             match layout.channels {
                 2 => rows
                     .iter_mut()
                     .for_each(|row| make_room_for_alpha::<2>(row)),
-                4 => rows
-                    .iter_mut()
-                    .for_each(|row| make_room_for_alpha::<4>(row)),
                 _ => {}
             }
         }

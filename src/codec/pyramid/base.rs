@@ -4,8 +4,10 @@
 //!
 //! k is one symbol and, unless it is 0, raw bits that start with its sign. The table depends on
 //! the symbols of the same four neighbors. Samples take lanes 0 and 1 in turn.
+//!
+//! The step may grow where the rows above are busy, since detail there hides the error.
 
-use super::syntax::{BASE_TABLES, FIRST_BASE_TABLE, PlaneHeader, TABLES};
+use super::syntax::{BASE_TABLES, FINEST_BASE, FIRST_BASE_TABLE, PlaneHeader};
 use crate::codec::entropy::ans::{DecodeTable, Reader, SYMBOLS, Writer};
 use crate::codec::entropy::ranks;
 
@@ -27,35 +29,78 @@ const CONTEXTS: [u64; 64] = {
     contexts
 };
 
-fn first_table(header: &PlaneHeader, chroma: bool) -> usize {
-    FIRST_BASE_TABLE + (usize::from(chroma) * 3 + (header.base_level - 2).min(2)) * BASE_TABLES
+/// The activity at which the step stops growing: a slope of about 32 gray levels a sample.
+const MOST_ACTIVITY: i32 = 2047;
+
+/// How a small image is coded sample by sample.
+#[derive(Clone, Copy)]
+pub struct BaseCode {
+    pub size: (usize, usize),
+    pub first_table: usize,
+    pub step: i32,
+    /// Each unit of activity adds this many 4096ths to the step.
+    pub growth: i32,
 }
 
-/// Walks the base image row by row. `code(x, y, table, prediction)` returns the symbol and k.
+impl BaseCode {
+    /// The code of a plane's base image, which has this size.
+    pub fn of(header: &PlaneHeader, chroma: bool, size: (usize, usize)) -> Self {
+        let set = usize::from(chroma) * 3 + (header.base_level - FINEST_BASE).min(2);
+        Self {
+            size,
+            first_table: FIRST_BASE_TABLE + set * BASE_TABLES,
+            step: header.base_step,
+            growth: header.step_growth,
+        }
+    }
+}
+
+/// What is known of a sample before it is coded.
+#[derive(Clone, Copy)]
+pub struct Forecast {
+    pub x: usize,
+    pub y: usize,
+    pub prediction: i32,
+    pub step: i32,
+    context: usize,
+}
+
+/// Walks the image row by row. `code_sample` returns the symbol and k.
 #[inline(always)]
 fn walk(
-    header: &PlaneHeader,
-    (width, height): (usize, usize),
-    mut code: impl FnMut(usize, usize, usize, i32) -> (usize, i32),
+    code: &BaseCode,
+    mut code_sample: impl FnMut(Forecast) -> (usize, i32),
     mut keep_row: impl FnMut(usize, &[i16]),
 ) {
+    let (width, height) = code.size;
     let (mut samples, mut symbols) = (vec![0i16; width + 2], vec![0u8; width + 2]);
     // The share of the row above in each prediction and context.
     let (mut from_above, mut busy_above) = (vec![0i32; width], vec![0u8; width]);
+    let (mut steps, mut activities) = (vec![code.step; width], vec![0i32; width]);
+    let mut row_before = vec![0i16; width];
+    let (ka, kb, kc, kd) = (
+        2.0f32 as i32,
+        4.0f32 as i32,
+        4.0f32 as i32,
+        (MOST_ACTIVITY as f32) as i32,
+    );
     for y in 0..height {
         let left_weight = if y == 0 { 8 } else { 6 };
         let (mut left, mut left_symbol) = (i32::from(samples[1]), usize::from(symbols[1]));
-        let above = from_above.iter().zip(&busy_above);
+        let above = from_above.iter().zip(&busy_above).zip(&steps);
         let row = samples[1..].iter_mut().zip(&mut symbols[1..]);
-        for (x, ((&share, &busy), (sample, symbol))) in above.zip(row).enumerate() {
-            let context = CONTEXTS[usize::from(busy) % 64] >> (4 * left_symbol) & 15;
+        for (x, (((&share, &busy), &step), (sample, symbol))) in above.zip(row).enumerate() {
+            let context = (CONTEXTS[usize::from(busy) % 64] >> (4 * left_symbol) & 15) as usize;
             let prediction = (left_weight * left + share + 4) >> 3;
             let k;
-            (left_symbol, k) = code(x, y, context as usize, prediction);
-            (*sample, *symbol) = (
-                (prediction + k * header.base_step) as i16,
-                left_symbol as u8,
-            );
+            (left_symbol, k) = code_sample(Forecast {
+                x,
+                y,
+                prediction,
+                step,
+                context,
+            });
+            (*sample, *symbol) = ((prediction + k * step) as i16, left_symbol as u8);
             left = i32::from(*sample);
         }
         keep_row(y, &samples[1..=width]);
@@ -67,29 +112,39 @@ fn walk(
         for (busy, s) in busy_above.iter_mut().zip(symbols.windows(3)) {
             *busy = s[0] + 2 * s[1] + s[2];
         }
+        if code.growth > 0 {
+            if y == 0 {
+                row_before.copy_from_slice(&samples[1..=width]);
+            }
+            let columns = steps.iter_mut().zip(&mut activities).zip(&mut row_before);
+            for (((step, activity), before), s) in columns.zip(samples.windows(3)) {
+                let gap = |other: i16| i32::from(s[1].abs_diff(other));
+                let change = (ka * (gap(s[0]) + gap(s[2])) + kb * gap(*before)) >> 1;
+                *activity = ((kc * *activity + (8 - kc) * change) >> 3).min(kd);
+                *step = code.step + ((code.step * code.growth * *activity) >> 12);
+                *before = s[1];
+            }
+        }
     }
 }
 
 #[inline(always)]
 pub fn read(
-    header: &PlaneHeader,
-    chroma: bool,
-    size: (usize, usize),
+    code: &BaseCode,
     stream: &mut Reader,
-    tables: &[DecodeTable; TABLES],
+    tables: &[DecodeTable],
     keep_row: impl FnMut(usize, &[i16]),
 ) {
     let mut reader = *stream;
-    let tables = &tables[first_table(header, chroma)..][..BASE_TABLES];
+    let tables = &tables[code.first_table..][..BASE_TABLES];
     walk(
-        header,
-        size,
+        code,
         #[inline(always)]
-        |x, _, table, _| {
+        |Forecast { x, context, .. }| {
             if x.is_multiple_of(2) {
                 reader.refill();
             }
-            let symbol = reader.symbol(0, &tables[table]);
+            let symbol = reader.symbol(0, &tables[context]);
             reader.swap_lanes();
             let rest = reader.bits(RAW_BITS[symbol].into());
             let (magnitude, sign) = ((STARTS[symbol] + rest / 2) as i32, -((rest % 2) as i32));
@@ -97,7 +152,7 @@ pub fn read(
         },
         keep_row,
     );
-    if size.0 * size.1 % 2 == 1 {
+    if code.size.0 * code.size.1 % 2 == 1 {
         reader.swap_lanes();
     }
     *stream = reader;
@@ -108,61 +163,50 @@ fn symbol_of(magnitude: u32) -> usize {
     SYMBOL_OF[magnitude.min(146) as usize].into()
 }
 
-/// Chooses each k to minimize weight · (error / step)² + bits, where `wanted(x, y)` gives the
-/// sample and its weight. Returns the steps k.
+/// Chooses each k to minimize worth · (error / step)² + bits, where `wanted` gives the sample and
+/// its worth. Returns every k.
 #[inline(always)]
 pub fn quantize(
-    header: &PlaneHeader,
-    chroma: bool,
-    size: (usize, usize),
+    code: &BaseCode,
     lengths: &[[f32; SYMBOLS]],
-    wanted: impl Fn(usize, usize) -> (f32, f32),
+    wanted: impl Fn(Forecast) -> (f32, f32),
     keep_row: impl FnMut(usize, &[i16]),
 ) -> Vec<i16> {
-    let mut steps = Vec::with_capacity(size.0 * size.1);
-    let lengths = &lengths[first_table(header, chroma)..][..BASE_TABLES];
-    let per_step = 1.0 / header.base_step as f32;
+    let mut multiples = Vec::with_capacity(code.size.0 * code.size.1);
+    let lengths = &lengths[code.first_table..][..BASE_TABLES];
     walk(
-        header,
-        size,
+        code,
         #[inline(always)]
-        |x, y, table, prediction| {
-            let (sample, weight) = wanted(x, y);
-            let exact = (sample - prediction as f32) * per_step;
+        |forecast| {
+            let (sample, worth) = wanted(forecast);
+            let exact = (sample - forecast.prediction as f32) * (1.0 / forecast.step as f32);
             let cost = |magnitude: u32| {
                 let symbol = symbol_of(magnitude);
                 let error = exact.abs() - magnitude as f32;
-                weight * error * error + lengths[table][symbol] + f32::from(RAW_BITS[symbol])
+                worth * error * error
+                    + lengths[forecast.context][symbol]
+                    + f32::from(RAW_BITS[symbol])
             };
             let below = (exact.abs() as u32).min(LARGEST - 1);
             let magnitude = below + u32::from(cost(below + 1) < cost(below));
             let k = magnitude as i32 * (1 - 2 * i32::from(exact < 0.0));
-            steps.push(k as i16);
+            multiples.push(k as i16);
             (symbol_of(magnitude), k)
         },
         keep_row,
     );
-    steps
+    multiples
 }
 
-pub fn write(
-    header: &PlaneHeader,
-    chroma: bool,
-    size: (usize, usize),
-    steps: &[i16],
-    writer: &mut Writer,
-) {
-    let code = |x, y, table: usize, _| {
-        let k = i32::from(steps[y * size.0 + x]);
+pub fn write(code: &BaseCode, multiples: &[i16], writer: &mut Writer) {
+    let write_sample = |Forecast { x, y, context, .. }| {
+        let index = y * code.size.0 + x;
+        let k = i32::from(multiples[index]);
         let symbol = symbol_of(k.unsigned_abs());
         let rest = 2 * (k.unsigned_abs() - STARTS[symbol]) + u32::from(k < 0);
-        writer.symbol(
-            (y * size.0 + x) % 2,
-            first_table(header, chroma) + table,
-            symbol,
-        );
+        writer.symbol(index % 2, code.first_table + context, symbol);
         writer.bits(rest, RAW_BITS[symbol].into());
         (symbol, k)
     };
-    walk(header, size, code, |_, _| {});
+    walk(code, write_sample, |_, _| {});
 }

@@ -1,84 +1,37 @@
 //! The Grossberg layer: doubles each plane level by level and adds the winners' blocks.
 //!
-//! The coarser levels are kept whole. The finest is made one stripe at a time and turned into
-//! pixels at once, so it never leaves the cache.
+//! The coarser levels are kept whole. Level 0 is made one stripe at a time and turned into pixels at
+//! once, so it never leaves the cache. A reduced picture is a coarser level, and the rest of each
+//! stream is then not read.
 
 use std::cell::RefCell;
 use std::ops::Range;
 
 use fearless_simd::{Simd, dispatch};
 
-use super::base;
-use super::kernels::{GROUP, add_block, blend_rows, gray_row, rgb_row, widen_line};
-use super::plane::{level_size, source_rows};
+use super::base::{self, BaseCode};
+use super::canvas::{Canvas, Ladder, REACH, STRIPE};
+use super::kernels::{add_block, add_prediction, color_row, gray_row};
+use super::plane::level_size;
+use super::slopes::{self, mean_level, slope_level};
 use super::syntax::{
-    Context, GAINS, MOST_WINNERS, PlaneHeader, Winner, cell_in_stripe, first_table, read_count,
+    Context, GAINS, MOST_WINNERS, PlaneHeader, Syntax, Winner, cell_in_stripe, first_table,
+    read_count,
 };
 use super::tables::DecoderTables;
 use super::units::MEMBER_BITS;
 use crate::codec::bytes::{Cursor, damaged};
 use crate::codec::entropy::ans::Reader;
 use crate::error::Result;
-use crate::memory::{self, Aligned};
+use crate::memory;
 use crate::simd::{Level, prefetch};
-
-const STRIPE: usize = 16;
-/// A block reaches this far beyond its cell.
-const REACH: usize = 2;
-/// Samples before each row. It keeps rows on cache lines.
-const LEFT: usize = 32;
-
-/// Rows of one level, from `REACH` rows above row `top`. What lies outside the level is never read.
-#[derive(Default)]
-struct Canvas {
-    samples: Aligned<i16>,
-    stride: usize,
-    size: (usize, usize),
-    top: usize,
-}
-
-impl Canvas {
-    fn reset(&mut self, size: (usize, usize), rows: usize) -> Result<()> {
-        (self.size, self.top) = (size, 0);
-        self.stride = size.0.next_multiple_of(GROUP) + LEFT;
-        let needed = (rows.next_multiple_of(STRIPE) + 2 * REACH) * self.stride + LEFT;
-        if needed > self.samples.len() {
-            self.samples = Aligned::zeros(needed)?;
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn offset(&self, y: usize) -> usize {
-        LEFT + (y + REACH - self.top) * self.stride
-    }
-
-    #[inline(always)]
-    fn row(&self, y: usize) -> &[i16] {
-        &self.samples[self.offset(y)..][..self.stride - LEFT]
-    }
-
-    #[inline(always)]
-    fn row_mut(&mut self, y: usize) -> &mut [i16] {
-        let offset = self.offset(y);
-        &mut self.samples[offset..][..self.stride - LEFT]
-    }
-
-    /// Moves down a stripe, keeping the rows that both stripes reach.
-    fn scroll(&mut self) {
-        let shared = LEFT + STRIPE * self.stride;
-        self.samples
-            .copy_within(shared..shared + 2 * REACH * self.stride, LEFT);
-        self.top += STRIPE;
-    }
-}
 
 /// The winners of one level.
 #[derive(Default)]
 struct LevelWinners {
     level: usize,
     multipliers: [i16; 32],
-    /// Each with the step of its cell, counted from 1 at the start of the level.
+    /// Each with the position of its cell, counted from 1 at the start of the level.
     list: Vec<(u32, Winner)>,
     /// The part of the list that is still to be added.
     waiting: Range<usize>,
@@ -90,12 +43,13 @@ impl LevelWinners {
     fn read(
         &mut self,
         stream: &mut Reader,
+        tables: &DecoderTables,
         header: &PlaneHeader,
         level: usize,
         size: (usize, usize),
     ) -> Result<()> {
         let mut reader = *stream;
-        let tables = &DecoderTables::built_in().symbols[first_table(level)..];
+        let tables = &tables.symbols[first_table(level)..];
         let tables = tables
             .first_chunk()
             .expect("the base images' tables follow");
@@ -126,8 +80,14 @@ impl LevelWinners {
 
     /// Adds the blocks of the stripe that starts at row `top`.
     #[inline(always)]
-    fn add_stripe<S: Simd>(&mut self, simd: S, canvas: &mut Canvas, top: usize) {
-        let weights = DecoderTables::built_in().weights(self.level);
+    fn add_stripe<S: Simd>(
+        &mut self,
+        simd: S,
+        tables: &DecoderTables,
+        canvas: &mut Canvas,
+        top: usize,
+    ) {
+        let weights = tables.weights(self.level);
         let (positions, stride) = (4 * canvas.size.0.div_ceil(4), canvas.stride);
         let first = top / STRIPE * positions;
         let corner = canvas.offset(top) - REACH * stride - REACH;
@@ -150,50 +110,170 @@ impl LevelWinners {
     }
 }
 
-/// Two neighboring levels of one plane, and the winners of the finer.
+/// The memory in which one plane is decoded.
 #[derive(Default)]
-struct Levels {
-    coarse: Canvas,
-    fine: Canvas,
+pub struct PlaneScratch {
+    ladder: Ladder,
     winners: LevelWinners,
-    /// Whether the finer is level 0 of chroma.
-    short_filter: bool,
-    /// Room for two lines between the halves of doubling.
-    lines: Aligned<i16>,
 }
 
-impl Levels {
-    /// Reads a plane's stream, and makes all but its finest level.
-    fn start(
-        &mut self,
-        simd: Level,
-        stream: &[u8],
-        chroma: bool,
-        size: (usize, usize),
-    ) -> Result<()> {
-        let mut reader = Reader::new(stream);
-        let header = PlaneHeader::read(&mut reader);
-        let base_size = level_size(size, header.base_level);
-        if size.0 + 5 * GROUP > self.lines.len() {
-            self.lines = Aligned::zeros(size.0 + 5 * GROUP)?;
+impl PlaneScratch {
+    /// A finished row, padded to whole groups.
+    #[inline(always)]
+    pub fn row(&self, y: usize) -> &[i16] {
+        self.ladder.fine.row(y)
+    }
+
+    /// The finest whole level of a plane that has been read.
+    fn whole(&self, halvings: usize) -> &Canvas {
+        if halvings > 0 {
+            &self.ladder.fine
+        } else {
+            &self.ladder.coarse
         }
-        self.fine.reset(base_size, base_size.1)?;
-        let keep_row = |y, row: &[i16]| self.fine.row_mut(y)[..row.len()].copy_from_slice(row);
-        let tables = &DecoderTables::built_in().symbols;
-        dispatch!(simd, _ => base::read(&header, chroma, base_size, &mut reader, tables, keep_row));
-        for level in (0..header.base_level).rev() {
-            let size = level_size(size, level);
-            dispatch!(simd, _ => self.winners.read(&mut reader, &header, level, size))?;
-            self.short_filter = chroma && level == 0;
-            std::mem::swap(&mut self.coarse, &mut self.fine);
-            self.fine
-                .reset(size, if level > 0 { size.1 } else { STRIPE })?;
-            if level > 0 {
-                (0..size.1)
-                    .step_by(STRIPE)
-                    .for_each(|top| self.make_stripe(simd, top));
+    }
+}
+
+#[derive(Default)]
+struct TileScratch {
+    planes: Vec<PlaneScratch>,
+    luma_mean: Ladder,
+    slopes: Ladder,
+}
+
+thread_local! {
+    /// Kept between calls: fresh pages would cost as much as decoding a small photo.
+    static SCRATCH: RefCell<TileScratch> = RefCell::default();
+}
+
+/// The bytes that are written for each of the `width` pixels of a row.
+pub fn pixel_bytes(channels: usize, width: usize, row: &[u8]) -> usize {
+    if channels == 3 && row.len() == 4 * width {
+        4
+    } else {
+        channels
+    }
+}
+
+/// What is to be decoded of a tile.
+#[derive(Clone, Copy)]
+pub struct Decoding {
+    pub simd: Level,
+    pub syntax: Syntax,
+    /// The width and height of the whole tile.
+    pub size: (usize, usize),
+    /// The level that is wanted, from 0 to 3.
+    pub halvings: usize,
+}
+
+impl Decoding {
+    /// The width and height of the result.
+    pub fn output_size(&self) -> (usize, usize) {
+        level_size(self.size, self.halvings)
+    }
+
+    fn tables(&self) -> &'static DecoderTables {
+        DecoderTables::built_in(self.syntax)
+    }
+
+    /// The finest level that is made whole.
+    fn whole_level(&self) -> usize {
+        self.halvings.max(1)
+    }
+
+    fn read_base(&self, code: &BaseCode, reader: &mut Reader, out: &mut Canvas) -> Result<()> {
+        out.reset(code.size, code.size.1)?;
+        let keep_row = |y, row: &[i16]| out.row_mut(y)[..row.len()].copy_from_slice(row);
+        dispatch!(self.simd, _ => base::read(code, reader, &self.tables().symbols, keep_row));
+        Ok(())
+    }
+
+    /// Doubles an image without winners from level `from` to the finest whole level.
+    fn enlarge(&self, ladder: &mut Ladder, from: usize) -> Result<()> {
+        for level in (self.whole_level()..from).rev() {
+            let size = level_size(self.size, level);
+            ladder.step_down(size, size.1)?;
+            for top in (0..size.1).step_by(STRIPE) {
+                ladder.double_stripe(self.simd, true, top);
             }
         }
+        Ok(())
+    }
+
+    /// Makes the smooth luma that chroma's prediction is measured from.
+    fn smooth_luma(&self, base: &Canvas, base_level: usize, mean: &mut Ladder) -> Result<()> {
+        mean.fine.halve(self.simd, base)?;
+        let level = mean_level().max(base_level + 1);
+        for _ in base_level + 1..level {
+            mean.step_up(self.simd)?;
+        }
+        self.enlarge(mean, level)
+    }
+
+    fn make_stripe(&self, plane: &mut PlaneScratch, short_filter: bool, top: usize) {
+        let PlaneScratch { ladder, winners } = plane;
+        let tables = self.tables();
+        ladder.double_stripe(self.simd, short_filter, top);
+        dispatch!(self.simd, simd => winners.add_stripe(simd, tables, &mut ladder.fine, top));
+    }
+
+    /// Reads the stream of the plane with this index, and makes its finest whole level. If level 0
+    /// is wanted, its winners are left waiting.
+    fn read_plane(
+        &self,
+        scratch: &mut TileScratch,
+        index: usize,
+        stream: &[u8],
+        predicts: bool,
+    ) -> Result<()> {
+        let TileScratch {
+            planes,
+            luma_mean,
+            slopes,
+        } = scratch;
+        let (earlier, rest) = planes.split_at_mut(index);
+        let (plane, chroma, simd) = (&mut rest[0], index > 0, self.simd);
+        let mut reader = Reader::new(stream);
+        let header = PlaneHeader::read(self.syntax, &mut reader);
+        let slope_code = (predicts && chroma)
+            .then(|| slopes::read_code(&mut reader, self.size))
+            .flatten();
+        if let Some(code) = &slope_code {
+            self.read_base(code, &mut reader, &mut slopes.fine)?;
+            self.enlarge(slopes, slope_level())?;
+        }
+        let code = BaseCode::of(&header, chroma, level_size(self.size, header.base_level));
+        self.read_base(&code, &mut reader, &mut plane.ladder.fine)?;
+        if predicts && !chroma {
+            self.smooth_luma(&plane.ladder.fine, header.base_level, luma_mean)?;
+        }
+        for _ in header.base_level..self.halvings {
+            plane.ladder.step_up(simd)?;
+        }
+        let mut read_winners = |plane: &mut PlaneScratch, level| {
+            let size = level_size(self.size, level);
+            dispatch!(simd, _ => plane.winners.read(&mut reader, self.tables(), &header, level, size))?;
+            plane
+                .ladder
+                .step_down(size, if level > 0 { size.1 } else { STRIPE })
+        };
+        for level in (self.whole_level()..header.base_level).rev() {
+            read_winners(plane, level)?;
+            for top in (0..plane.ladder.fine.size.1).step_by(STRIPE) {
+                self.make_stripe(plane, false, top);
+            }
+        }
+        if slope_code.is_some() {
+            let (out, luma) = (&mut plane.ladder.fine, earlier[0].whole(self.halvings));
+            dispatch!(simd, simd => for y in 0..out.size.1 {
+                let (mean, slopes) = (luma_mean.fine.row(y), slopes.fine.row(y));
+                add_prediction(simd, [luma.row(y), mean, slopes], out.row_mut(y));
+            });
+        }
+        if self.halvings > 0 {
+            return Ok(());
+        }
+        read_winners(plane, 0)?;
         // This is as good as a checksum, so the fuzzer's build ignores it too.
         if reader.is_finished() || cfg!(fuzzing) {
             Ok(())
@@ -202,101 +282,70 @@ impl Levels {
         }
     }
 
-    fn make_stripe(&mut self, level: Level, top: usize) {
-        if self.short_filter {
-            dispatch!(level, simd => self.double_stripe::<_, true>(simd, top))
-        } else {
-            dispatch!(level, simd => self.double_stripe::<_, false>(simd, top))
-        }
-        dispatch!(level, simd => self.winners.add_stripe(simd, &mut self.fine, top));
-    }
-
-    /// Fills the rows that the stripe's blocks reach, and that no earlier stripe filled.
-    #[inline(always)]
-    fn double_stripe<S: Simd, const SHORT: bool>(&mut self, simd: S, top: usize) {
-        let Self {
-            coarse,
-            fine,
-            lines,
-            ..
-        } = self;
-        let width = coarse.size.0;
-        let (mut ready, mut next) = lines.split_at_mut(width.next_multiple_of(GROUP) + GROUP);
-        let first = if top == 0 { 0 } else { top + REACH };
-        let end = fine.size.1.min(top + STRIPE + REACH);
-        // A line is widened one row late: reading it unaligned just after it is written stalls.
-        for y in first..end + 1 {
-            if y < end {
-                let [a, b, c, d] = source_rows(y, coarse.size.1);
-                let rows = [coarse.row(a), coarse.row(b), coarse.row(c), coarse.row(d)];
-                blend_rows::<S, SHORT>(simd, rows, width, next);
+    /// Decodes `count` planes, all but the last of which have a sized stream. `finished` is called
+    /// with each range of rows that is ready, from the top down.
+    pub fn planes(
+        &self,
+        bytes: &[u8],
+        count: usize,
+        finished: &mut dyn FnMut(&[PlaneScratch], Range<usize>),
+    ) -> Result<()> {
+        let (mut cursor, height) = (Cursor::new(bytes), self.output_size().1);
+        let predicts = self.syntax == Syntax::Perceptual && count > 1;
+        SCRATCH.with_borrow_mut(|scratch| {
+            if scratch.planes.len() < count {
+                scratch.planes.resize_with(count, PlaneScratch::default);
             }
-            if y > first {
-                widen_line::<S, SHORT>(simd, ready, width, fine.row_mut(y - 1));
+            for index in 0..count {
+                let stream = if index + 1 < count {
+                    cursor.sized()?
+                } else {
+                    cursor.rest()
+                };
+                self.read_plane(scratch, index, stream, predicts)?;
             }
-            std::mem::swap(&mut ready, &mut next);
-        }
-    }
-}
-
-thread_local! {
-    /// Kept between calls: fresh pages would cost as much as decoding a small photo.
-    static SCRATCH: RefCell<[Levels; 3]> = RefCell::default();
-}
-
-/// Decodes a tile of one or three channels into the start of its rows.
-pub fn decode(
-    level: Level,
-    bytes: &[u8],
-    channels: usize,
-    width: usize,
-    rows: &mut [&mut [u8]],
-) -> Result<()> {
-    let height = rows.len();
-    let mut cursor = Cursor::new(bytes);
-    SCRATCH.with_borrow_mut(|scratch| {
-        let planes = &mut scratch[..channels];
-        for (index, plane) in planes.iter_mut().enumerate() {
-            let stream = if index + 1 < channels {
-                cursor.sized()?
-            } else {
-                cursor.rest()
-            };
-            plane.start(level, stream, index > 0, (width, height))?;
-        }
-        for top in (0..height).step_by(STRIPE) {
-            let first = top.saturating_sub(REACH);
-            let end = if top + STRIPE < height {
-                top + STRIPE - REACH
-            } else {
-                height
-            };
-            for (index, plane) in planes.iter_mut().enumerate() {
-                // The output is not in the cache. Ask for it a share at a time, between the work.
-                let share = rows[first..end].iter().skip(index).step_by(channels);
-                dispatch!(level, simd => for row in share {
-                    for line in row.chunks(64) {
-                        prefetch(simd, line.as_ptr());
+            let planes = &mut scratch.planes[..count];
+            if self.halvings > 0 {
+                finished(planes, 0..height);
+                return Ok(());
+            }
+            for top in (0..height).step_by(STRIPE) {
+                for (index, plane) in planes.iter_mut().enumerate() {
+                    if top > 0 {
+                        plane.ladder.fine.scroll();
                     }
-                });
-                if top > 0 {
-                    plane.fine.scroll();
+                    self.make_stripe(plane, index > 0, top);
                 }
-                plane.make_stripe(level, top);
+                // The blocks of the next stripe still reach the last rows of this one.
+                let end = if top + STRIPE < height {
+                    top + STRIPE - REACH
+                } else {
+                    height
+                };
+                finished(planes, top.saturating_sub(REACH)..end);
             }
-            dispatch!(level, simd => write_pixels(simd, planes, first, &mut rows[first..end]));
-        }
-        Ok(())
-    })
-}
+            Ok(())
+        })
+    }
 
-#[inline(always)]
-fn write_pixels<S: Simd>(simd: S, planes: &[Levels], first: usize, rows: &mut [&mut [u8]]) {
-    for (y, out) in (first..).zip(rows) {
-        let out = &mut out[..planes.len() * planes[0].fine.size.0];
-        match planes {
-            [luma, u, v] => rgb_row(simd, [luma.fine.row(y), u.fine.row(y), v.fine.row(y)], out),
-            _ => gray_row(simd, planes[0].fine.row(y), out),
-        }
+    /// Decodes one or three channels into the start of `rows`. Rows with room for four bytes a
+    /// pixel get three channels and an opaque alpha.
+    pub fn pixels(&self, bytes: &[u8], channels: usize, rows: &mut [&mut [u8]]) -> Result<()> {
+        let width = self.output_size().0;
+        let pixel_bytes = pixel_bytes(channels, width, rows[0]);
+        let (len, padded) = (width * pixel_bytes, pixel_bytes > channels);
+        self.planes(bytes, channels, &mut |planes, ready| {
+            dispatch!(self.simd, simd => for y in ready {
+                // The output is not in the cache, so ask for it a stripe ahead.
+                for line in rows.get(y + STRIPE).map_or(&[][..], |row| row).chunks(64) {
+                    prefetch(simd, line.as_ptr());
+                }
+                let out = &mut rows[y][..len];
+                match planes {
+                    [luma, u, v] => color_row(simd, self.syntax, [luma.row(y), u.row(y), v.row(y)], padded, out),
+                    _ => gray_row(simd, planes[0].row(y), out),
+                }
+            })
+        })
     }
 }

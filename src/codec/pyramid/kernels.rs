@@ -3,6 +3,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{i8x32, i16x8, i16x32, mask8x64, u8x16, u8x64};
 
+use super::syntax::Syntax;
 use crate::simd::rounded_product;
 
 /// Kernels read and write whole groups of this many samples, so rows are padded to it.
@@ -153,17 +154,40 @@ const PLACES: [[u8; 16]; 3] = {
 };
 const EVERY_THIRD: u64 = 0x9249_9249_9249_9249;
 
+/// The red, green and blue of 64 pixels.
 #[inline(always)]
-fn rgb_group<S: Simd>(simd: S, [y, u, v]: [&[i16; GROUP]; 3], out: &mut [u8; 3 * GROUP]) {
+fn colors<S: Simd>(
+    simd: S,
+    syntax: Syntax,
+    f: [i16; 4],
+    [y, u, v]: [&[i16; GROUP]; 3],
+) -> [u8x64<S>; 3] {
     let mut halves = [[i16x32::splat(simd, 0); 2]; 3];
     for (half, x) in [0, LANES].into_iter().enumerate() {
         let (y, u, v) = (load(simd, y, x) + 8, load(simd, u, x), load(simd, v, x));
-        (halves[0][half], halves[1][half], halves[2][half]) = (y - v + u, y + v + v, y - v - u);
+        [halves[0][half], halves[1][half], halves[2][half]] = match syntax {
+            Syntax::Plain => [y - v + u, y + v + v, y - v - u],
+            Syntax::Perceptual => [
+                y + v + rounded_product(simd, u, i16x32::splat(simd, f[0])),
+                y + rounded_product(simd, u, i16x32::splat(simd, f[1]))
+                    + rounded_product(simd, v, i16x32::splat(simd, f[2])),
+                y + u + rounded_product(simd, v, i16x32::splat(simd, f[3])),
+            ],
+        };
     }
-    let mut placed = [u8x64::splat(simd, 0); 3];
-    for (channel, [low, high]) in halves.into_iter().enumerate() {
-        let places = u8x64::block_splat(u8x16::load_array(simd, PLACES[channel]));
-        placed[channel] = to_bytes(low, high).swizzle_dyn_within_blocks(places);
+    let [red, green, blue] = halves;
+    [
+        to_bytes(red[0], red[1]),
+        to_bytes(green[0], green[1]),
+        to_bytes(blue[0], blue[1]),
+    ]
+}
+
+#[inline(always)]
+fn store_rgb<S: Simd>(simd: S, mut placed: [u8x64<S>; 3], out: &mut [u8]) {
+    for (channel, places) in placed.iter_mut().zip(PLACES) {
+        let places = u8x64::block_splat(u8x16::load_array(simd, places));
+        *channel = channel.swizzle_dyn_within_blocks(places);
     }
     let first = mask8x64::from_bitmask(simd, EVERY_THIRD);
     let second = mask8x64::from_bitmask(simd, (EVERY_THIRD & 0x7fff_7fff_7fff_7fff) << 1);
@@ -178,16 +202,74 @@ fn rgb_group<S: Simd>(simd: S, [y, u, v]: [&[i16; GROUP]; 3], out: &mut [u8; 3 *
 }
 
 #[inline(always)]
-pub fn rgb_row<S: Simd>(simd: S, [y, u, v]: [&[i16]; 3], out: &mut [u8]) {
-    let (y, u, v) = (y.as_chunks().0, u.as_chunks().0, v.as_chunks().0);
-    let (groups, rest) = out.as_chunks_mut();
-    for (i, out) in groups.iter_mut().enumerate() {
-        rgb_group(simd, [&y[i], &u[i], &v[i]], out);
+fn store_rgba<S: Simd>(simd: S, [red, green, blue]: [u8x64<S>; 3], out: &mut [u8]) {
+    let (red_blue, green_alpha) = (
+        red.interleave(blue),
+        green.interleave(u8x64::splat(simd, 255)),
+    );
+    let ((a, b), (c, d)) = (
+        red_blue.0.interleave(green_alpha.0),
+        red_blue.1.interleave(green_alpha.1),
+    );
+    for (quarter, bytes) in [a, b, c, d].into_iter().enumerate() {
+        bytes.store_slice(&mut out[GROUP * quarter..][..GROUP]);
     }
-    if !rest.is_empty() {
-        let (i, mut last) = (groups.len(), [0; 3 * GROUP]);
-        rgb_group(simd, [&y[i], &u[i], &v[i]], &mut last);
-        rest.copy_from_slice(&last[..rest.len()]);
+}
+
+/// Pixels of `N` bytes: RGB, or RGB and 255.
+#[inline(always)]
+fn pixel_row<S: Simd, const N: usize>(
+    simd: S,
+    syntax: Syntax,
+    [y, u, v]: [&[i16]; 3],
+    out: &mut [u8],
+) {
+    let (y, u, v) = (y.as_chunks().0, u.as_chunks().0, v.as_chunks().0);
+    let f = [-2772i16, -2772, -12026, -9961];
+    let mut last = [[0; N]; GROUP];
+    for (i, out) in out.chunks_mut(N * GROUP).enumerate() {
+        let (colors, whole) = (
+            colors(simd, syntax, f, [&y[i], &u[i], &v[i]]),
+            out.len() == N * GROUP,
+        );
+        let group = if whole {
+            &mut *out
+        } else {
+            last.as_flattened_mut()
+        };
+        match N {
+            3 => store_rgb(simd, colors, &mut group[..N * GROUP]),
+            _ => store_rgba(simd, colors, &mut group[..N * GROUP]),
+        }
+        if !whole {
+            out.copy_from_slice(&last.as_flattened()[..out.len()]);
+        }
+    }
+}
+
+/// Turns rows of Y, U and V into pixels, which are `padded` to four bytes or not.
+#[inline(always)]
+pub fn color_row<S: Simd>(
+    simd: S,
+    syntax: Syntax,
+    planes: [&[i16]; 3],
+    padded: bool,
+    out: &mut [u8],
+) {
+    if padded {
+        pixel_row::<S, 4>(simd, syntax, planes, out);
+    } else {
+        pixel_row::<S, 3>(simd, syntax, planes, out);
+    }
+}
+
+/// Adds (luma − mean) · slope / 4096 to a row of chroma.
+#[inline(always)]
+pub fn add_prediction<S: Simd>(simd: S, [luma, mean, slopes]: [&[i16]; 3], chroma: &mut [i16]) {
+    for (i, out) in chroma.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
+        let detail = load(simd, luma, LANES * i) - load(simd, mean, LANES * i);
+        let half = rounded_product(simd, detail << 2, load(simd, slopes, LANES * i));
+        (load(simd, out, 0) + half + half).store_array(out);
     }
 }
 
@@ -264,7 +346,7 @@ mod tests {
             let planes = planes.each_ref().map(Vec::as_slice);
             let (mut gray, mut rgb) = (vec![0; width], vec![0; 3 * width]);
             dispatch!(level, simd => gray_row(simd, planes[0], &mut gray));
-            dispatch!(level, simd => rgb_row(simd, planes, &mut rgb));
+            dispatch!(level, simd => color_row(simd, Syntax::Plain, planes, false, &mut rgb));
             for x in 0..width {
                 let [y, u, v] = planes.map(|plane| i32::from(plane[x]));
                 assert_eq!(gray[x], byte(y));

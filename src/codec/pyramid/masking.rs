@@ -1,39 +1,72 @@
-//! How much an error counts in each cell when tuning for SSIM.
+//! How much an error counts in each cell, given that detail hides it.
 //!
 //! Where the picture has variance σ², an error e lowers SSIM by about e² / (2σ² + C). A cell's
-//! importance follows the mean of √(C / (2σ² + C)) over the 8×8 windows on its four corners. Without the
-//! root, strong edges blur and SSIM itself falls.
+//! importance follows the mean of a power of C / (2σ² + C) over the 8×8 windows on its four corners.
+//! The power is below 1, since otherwise strong edges blur and SSIM itself falls.
 
 use super::plane::{FloatPlane, level_size};
 
-const C: f32 = 58.5;
-/// The importance of a plain cell. It brings a typical one near 1, which the gains are made for.
-const PLAIN: f32 = 1.7;
-const LEAST: f32 = 0.12;
+/// How a cell's importance falls with the variance around it.
+#[derive(Clone, Copy)]
+pub struct Masking {
+    /// C, in squared gray levels.
+    pub knee: f32,
+    /// The importance of a plain cell. It brings a typical one near 1, which the gains are made for.
+    pub plain: f32,
+    pub least: f32,
+    pub power: f32,
+    pub erosion: f32,
+    pub dark: f32,
+}
 
-/// The importance of each cell of level 0.
-#[inline(always)]
-pub fn importances(luma: &FloatPlane) -> FloatPlane {
-    let size = level_size(luma.size(), 2);
-    let means = cell_means(luma, |value| value);
-    let squares = cell_means(luma, |value| value * value);
-    let mut corners = FloatPlane::zeros((size.0 + 1, size.1 + 1));
-    for y in 0..=size.1 {
-        let rows = [y.saturating_sub(1), y.min(size.1 - 1)];
-        for (x, corner) in corners.row_mut(y).iter_mut().enumerate() {
-            let columns = [x.saturating_sub(1), x.min(size.0 - 1)];
-            let mean = mean_of_four(&means, columns, rows);
-            let variance = (mean_of_four(&squares, columns, rows) - mean * mean).max(0.0);
-            *corner = PLAIN * (C / (2.0 * variance + C)).sqrt();
+impl Masking {
+    /// With the C of SSIM itself, (0.03 · 255)².
+    pub const SSIM: Self = Self {
+        knee: 58.5,
+        plain: 1.7,
+        least: 0.12,
+        power: 0.5,
+        erosion: 0.0,
+        dark: 0.0,
+    };
+
+    /// The importance of each cell of a level.
+    #[inline(always)]
+    pub fn importances(&self, luma: &FloatPlane) -> FloatPlane {
+        let size = level_size(luma.size(), 2);
+        let means = cell_means(luma, |value| value);
+        let squares = cell_means(luma, |value| value * value);
+        let mut corners = FloatPlane::zeros((size.0 + 1, size.1 + 1));
+        for y in 0..=size.1 {
+            let rows = [y.saturating_sub(1), y.min(size.1 - 1)];
+            for (x, corner) in corners.row_mut(y).iter_mut().enumerate() {
+                let columns = [x.saturating_sub(1), x.min(size.0 - 1)];
+                let mean = mean_of_four(&means, columns, rows);
+                let variance = (mean_of_four(&squares, columns, rows) - mean * mean).max(0.0);
+                let ratio = self.knee / (2.0 * variance + self.knee);
+                *corner = self.plain
+                    * if self.power == 0.5 {
+                        ratio.sqrt()
+                    } else {
+                        ratio.powf(self.power)
+                    };
+                if self.dark != 0.0 {
+                    *corner *= 1.0 - self.dark * (1.0 - (mean + 128.0) / 90.0).clamp(0.0, 1.0);
+                }
+            }
         }
-    }
-    let mut importances = FloatPlane::zeros(size);
-    for y in 0..size.1 {
-        for (x, importance) in importances.row_mut(y).iter_mut().enumerate() {
-            *importance = mean_of_four(&corners, [x, x + 1], [y, y + 1]).max(LEAST);
+        let mut importances = FloatPlane::zeros(size);
+        for y in 0..size.1 {
+            for (x, importance) in importances.row_mut(y).iter_mut().enumerate() {
+                let mean = mean_of_four(&corners, [x, x + 1], [y, y + 1]);
+                let most = corners.row(y)[x]
+                    .max(corners.row(y)[x + 1])
+                    .max(corners.row(y + 1)[x].max(corners.row(y + 1)[x + 1]));
+                *importance = (mean + self.erosion * (most - mean)).max(self.least);
+            }
         }
+        importances
     }
-    importances
 }
 
 /// The importances of the next coarser level.

@@ -214,6 +214,7 @@ pub fn add_scaled<S: Simd>(simd: S, window: &mut CellWindow, factor: f32, block:
 mod tests {
     use fearless_simd::dispatch;
 
+    use super::super::syntax::Syntax;
     use super::super::tables::EncoderTables;
     use super::*;
     use crate::rng::Rng;
@@ -221,7 +222,10 @@ mod tests {
 
     #[test]
     fn each_class_answers_with_its_best_unit() {
-        let (book, mut rng) = (&EncoderTables::built_in().books[0], Rng::new(1));
+        let (book, mut rng) = (
+            &EncoderTables::built_in(Syntax::Plain).books[0],
+            Rng::new(1),
+        );
         for (_, level) in available_levels().into_iter().cycle().take(300) {
             // A unit at any strength, so that sums end on both sides of the limit of 16 bits.
             let (like, strength) = (&book.blocks[rng.below(UNITS)].0, rng.below(700) as f32);

@@ -3,8 +3,8 @@
 //! [`FloatPlane::double_into`] is the decoder's filter without rounding. [`FloatPlane::halve_into`] is its
 //! transpose over 4, so it carries the error's gradient to the coarser level.
 
-use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f32x16};
 
 const LANES: usize = 16;
 /// Room on every side, for the blocks of the outermost cells.
@@ -15,15 +15,27 @@ const MARGIN: usize = 8;
 pub struct Taps([f32; 4]);
 
 impl Taps {
-    /// The filter that makes a level. Level 0 of chroma has a short one.
+    pub const LONG: Self = Self([-1.0 / 32.0, 8.0 / 32.0, 28.0 / 32.0, -3.0 / 32.0]);
+    pub const SHORT: Self = Self([0.0, 1.0 / 8.0, 1.0, -1.0 / 8.0]);
+    /// Halving with it takes the mean of each 2×2 square.
+    pub const BOX: Self = Self([0.0, 0.0, 1.0, 0.0]);
+    /// Linear interpolation. Halving with it pools without negative weights.
+    pub const LINEAR: Self = Self([0.0, 0.25, 0.75, 0.0]);
+
+    /// The filter that makes a level. Level 0 of chroma has the short one.
     pub fn of(chroma: bool, level: usize) -> Self {
-        Self(
-            match (chroma, level) {
-                (true, 0) => [0.0, 4.0, 32.0, -4.0],
-                _ => [-1.0, 8.0, 28.0, -3.0],
-            }
-            .map(|tap| tap / 32.0),
-        )
+        if chroma && level == 0 {
+            Self::SHORT
+        } else {
+            Self::LONG
+        }
+    }
+
+    /// This filter, moved a share of the way towards `other`.
+    pub fn towards(self, other: Self, share: f32) -> Self {
+        Self(std::array::from_fn(|i| {
+            self.0[i] + share * (other.0[i] - self.0[i])
+        }))
     }
 
     #[inline(always)]
@@ -60,6 +72,46 @@ impl FloatPlane {
             stride,
             values: vec![0.0; stride * (height + MARGIN) + LANES],
         }
+    }
+
+    /// The plane that has `value(pixel)` for each of the pixels, which come row by row.
+    #[inline(always)]
+    pub fn from_pixels<P>(pixels: &[P], size: (usize, usize), value: impl Fn(&P) -> f32) -> Self {
+        let mut plane = Self::zeros(size);
+        for (y, row) in pixels.chunks(size.0).enumerate() {
+            for (out, pixel) in plane.row_mut(y).iter_mut().zip(row) {
+                *out = value(pixel);
+            }
+        }
+        plane
+    }
+
+    /// The plane Σ factor · (channel − 128), of pixels with `N` channels.
+    pub fn mixed<const N: usize>(
+        simd: Level,
+        pixels: &[u8],
+        size: (usize, usize),
+        factors: [f32; N],
+    ) -> Self {
+        let value = |pixel: &[u8; N]| {
+            (0..N)
+                .map(|c| factors[c] * (f32::from(pixel[c]) - 128.0))
+                .sum()
+        };
+        dispatch!(simd, _ => Self::from_pixels(pixels.as_chunks().0, size, value))
+    }
+
+    pub fn halved(&self, simd: Level, taps: Taps) -> Self {
+        let mut half = Self::zeros(level_size(self.size(), 1));
+        dispatch!(simd, simd => self.halve_into(simd, taps, &mut half));
+        half
+    }
+
+    /// The next finer level, which has this size.
+    pub fn doubled(&self, simd: Level, taps: Taps, size: (usize, usize)) -> Self {
+        let mut double = Self::zeros(size);
+        dispatch!(simd, simd => self.double_into(simd, taps, &mut double));
+        double
     }
 
     pub fn size(&self) -> (usize, usize) {
@@ -118,6 +170,14 @@ impl FloatPlane {
     pub fn merge(&mut self, other: &Self, combine: impl Fn(f32, f32) -> f32) {
         for (value, &other) in self.values.iter_mut().zip(&other.values) {
             *value = combine(*value, other);
+        }
+    }
+
+    /// Replaces each value by `change(value)`.
+    #[inline(always)]
+    pub fn apply(&mut self, change: impl Fn(f32) -> f32) {
+        for value in &mut self.values {
+            *value = change(*value);
         }
     }
 

@@ -133,7 +133,7 @@ impl WinnerLayer {
         let positions = columns * rows.next_multiple_of(4);
         let multipliers = header.multipliers(level);
         let length = |&multiplier: &i16| f32::from(multiplier) * WEIGHT_SCALE / (128.0 * 16.0);
-        let scale = header.scale as f32 / (64 << level) as f32;
+        let scale = header.scale_of(level).max(1) as f32 / (64 << level) as f32;
         let mut outlooks = Vec::with_capacity(positions);
         for top in (0..rows).step_by(4) {
             outlooks.extend((0..4 * columns).map(cell_in_stripe).map(|(column, row)| {

@@ -1,6 +1,7 @@
 //! The encoder's settings. None of this is part of the format.
 
 use super::pursuit::Pass;
+use super::syntax::Syntax;
 
 /// The measure of error that the pyramid method minimizes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -9,6 +10,8 @@ pub enum Tune {
     Psnr,
     /// Squared error, counted for more where the picture is plain. It keeps faint texture.
     Ssim,
+    /// Error as people see it: mostly at middle and coarse scales, and in plain areas.
+    Perceptual,
 }
 
 /// How a tile is coded.
@@ -31,8 +34,12 @@ impl Settings {
         let scales: [f32; 10] = match (tune, channels) {
             (Tune::Psnr, 1) => [85.0, 45.0, 25.0, 15.5, 8.7, 5.6, 3.8, 2.7, 1.6, 0.44],
             (Tune::Psnr, _) => [110.0, 60.0, 30.5, 17.6, 9.7, 6.4, 4.6, 3.5, 2.25, 1.0],
-            (Tune::Ssim, 1) => [66.0, 31.0, 16.5, 10.6, 6.2, 4.0, 2.8, 2.05, 1.25, 0.42],
-            (Tune::Ssim, _) => [90.0, 42.0, 19.5, 11.8, 6.6, 4.4, 3.2, 2.45, 1.6, 0.7],
+            (Tune::Ssim | Tune::Perceptual, 1) => {
+                [66.0, 31.0, 16.5, 10.6, 6.2, 4.0, 2.8, 2.05, 1.25, 0.42]
+            }
+            (Tune::Ssim | Tune::Perceptual, _) => {
+                [90.0, 42.0, 19.5, 11.8, 6.6, 4.4, 3.2, 2.45, 1.6, 0.7]
+            }
         };
         let i = QUALITIES[1..9]
             .iter()
@@ -40,6 +47,14 @@ impl Settings {
             .count();
         let share = (quality - QUALITIES[i]) / (QUALITIES[i + 1] - QUALITIES[i]);
         scales[i] * (scales[i + 1] / scales[i]).powf(share)
+    }
+
+    /// The syntax that an 8-bit tile is written in.
+    pub fn syntax(&self) -> Syntax {
+        match self.tune {
+            Tune::Perceptual => Syntax::Perceptual,
+            Tune::Psnr | Tune::Ssim => Syntax::Plain,
+        }
     }
 
     /// The largest step between two tiles that coding is likely to have made.

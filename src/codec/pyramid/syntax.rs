@@ -4,6 +4,9 @@
 //! 2 bits    base level − 2
 //! 16 bits   scale of the gains, in 1/64 of a gray level
 //! 12 bits   step of the base image, in 1/16 of a gray level
+//! 4 bits    growth of that step where the base image is busy    (perceptual)
+//! 5 bits    for each level below the base, its share of the scale    (perceptual)
+//! ...       the slopes    (perceptual chroma)
 //! ...       the base image
 //! then for each level, from base level − 1 down to 0:
 //! 5 bits    n
@@ -41,7 +44,25 @@ const CLASS_TABLES: usize = NEW_CELL_GAINS + 2 * 8;
 pub const LEVEL_TABLES: usize = CLASS_TABLES + 2 * CLASSES + 1;
 pub const BASE_TABLES: usize = 16;
 pub const FIRST_BASE_TABLE: usize = BOOKS * LEVEL_TABLES;
-pub const TABLES: usize = FIRST_BASE_TABLE + 2 * 3 * BASE_TABLES;
+pub const FIRST_SLOPE_TABLE: usize = FIRST_BASE_TABLE + 2 * 3 * BASE_TABLES;
+
+/// The two dialects of a plane's stream. Each has built-in tables of its own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Syntax {
+    /// That of version 1: one scale for all levels, and planes that are independent.
+    Plain,
+    /// A scale for each level, a base step that varies, and chroma that is predicted from luma.
+    Perceptual,
+}
+
+impl Syntax {
+    pub(super) fn table_count(self) -> usize {
+        match self {
+            Self::Plain => FIRST_SLOPE_TABLE,
+            Self::Perceptual => FIRST_SLOPE_TABLE + BASE_TABLES,
+        }
+    }
+}
 
 /// How many symbols a table can code.
 pub fn alphabet(table: usize) -> usize {
@@ -65,30 +86,54 @@ pub struct PlaneHeader {
     pub base_level: usize,
     pub scale: u32,
     pub base_step: i32,
+    pub step_growth: i32,
+    /// Each level's share of the scale, from 1 to `WHOLE_SHARE`.
+    pub shares: [u32; COARSEST_BASE],
 }
 
-impl PlaneHeader {
-    pub const BASE_LEVELS: std::ops::RangeInclusive<usize> = 2..=5;
+pub const FINEST_BASE: usize = 2;
+pub const COARSEST_BASE: usize = 5;
+pub const WHOLE_SHARE: u32 = 32;
 
-    pub fn write(&self, writer: &mut Writer) {
-        writer.bits(self.base_level as u32 - 2, 2);
+impl PlaneHeader {
+    pub fn write(&self, syntax: Syntax, writer: &mut Writer) {
+        writer.bits((self.base_level - FINEST_BASE) as u32, 2);
         writer.bits(self.scale, 16);
         writer.bits(self.base_step as u32, 12);
+        if syntax == Syntax::Perceptual {
+            writer.bits(self.step_growth as u32, 4);
+            for share in &self.shares[..self.base_level] {
+                writer.bits(share - 1, 5);
+            }
+        }
     }
 
-    pub fn read(reader: &mut Reader) -> Self {
+    pub fn read(syntax: Syntax, reader: &mut Reader) -> Self {
         reader.refill();
-        Self {
-            base_level: reader.bits(2) as usize + 2,
+        let mut header = Self {
+            base_level: reader.bits(2) as usize + FINEST_BASE,
             scale: reader.bits(16),
             base_step: reader.bits(12) as i32,
+            step_growth: 0,
+            shares: [WHOLE_SHARE; _],
+        };
+        if syntax == Syntax::Perceptual {
+            reader.refill();
+            header.step_growth = reader.bits(4) as i32;
+            header.shares[..header.base_level].fill_with(|| reader.bits(5) + 1);
         }
+        header
+    }
+
+    /// The scale of a level's gains, in 1/64 of a gray level at level 0.
+    pub fn scale_of(&self, level: usize) -> u32 {
+        self.scale * self.shares[level] / WHOLE_SHARE
     }
 
     /// For each gain, the m with which a weight w adds w·m/128 sixteenths of a gray level.
     pub fn multipliers(&self, level: usize) -> [i16; GAINS] {
-        GAIN_SIZES
-            .map(|size| ((size * self.scale + (32 << level)) >> (6 + level)).min(32767) as i16)
+        let scale = self.scale_of(level);
+        GAIN_SIZES.map(|size| ((size * scale + (32 << level)) >> (6 + level)).min(32767) as i16)
     }
 }
 

@@ -5,13 +5,14 @@
 //! u16  frequencies[tables][16 symbols]               little-endian
 //! ```
 //!
-//! `tables.bin` was trained on the GB82 image set (Gianni Rosato, CC0) by
+//! `tables.bin` serves the plain syntax and `perceptual.bin` the other. Both were trained
+//! on the GB82 image set (Gianni Rosato, CC0) by
 //! `examples/train_codec_tables.py`.
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use super::matching::Book;
-use super::syntax::TABLES;
+use super::syntax::Syntax;
 use super::units::{BOOKS, UNITS, UnitWeights, book};
 use crate::codec::entropy::ans::{self, DecodeTable, EncodeTable, Frequencies, STATES, SYMBOLS};
 
@@ -21,8 +22,11 @@ pub struct Tables {
 }
 
 impl Tables {
-    fn built_in() -> Self {
-        let bytes = include_bytes!("tables.bin");
+    pub fn built_in(syntax: Syntax) -> Self {
+        let bytes: &[u8] = match syntax {
+            Syntax::Plain => include_bytes!("tables.bin"),
+            Syntax::Perceptual => include_bytes!("perceptual.bin"),
+        };
         let (weights, frequencies) = bytes.split_at(BOOKS * UNITS * 64);
         let (weights, frequencies) = (weights.as_chunks().0, frequencies.as_chunks::<32>().0);
         let unit = |bytes: &[u8; 64]| UnitWeights(bytes.map(u8::cast_signed));
@@ -49,21 +53,19 @@ impl Tables {
 /// The tables in the form that the decoder reads.
 pub struct DecoderTables {
     weights: Vec<UnitWeights>,
-    pub symbols: Box<[DecodeTable; TABLES]>,
+    pub symbols: Vec<DecodeTable>,
 }
 
 impl DecoderTables {
-    pub fn built_in() -> &'static Self {
-        static BUILT_IN: LazyLock<DecoderTables> = LazyLock::new(|| {
-            let Tables {
-                weights,
-                frequencies,
-            } = Tables::built_in();
-            let symbols: Box<[_]> = frequencies.iter().map(ans::decode_table).collect();
-            let symbols = symbols.try_into().expect("one table for each context");
-            DecoderTables { weights, symbols }
-        });
-        &BUILT_IN
+    pub fn built_in(syntax: Syntax) -> &'static Self {
+        static BUILT_IN: [OnceLock<DecoderTables>; 2] = [const { OnceLock::new() }; 2];
+        BUILT_IN[syntax as usize].get_or_init(|| {
+            let tables = Tables::built_in(syntax);
+            Self {
+                symbols: tables.frequencies.iter().map(ans::decode_table).collect(),
+                weights: tables.weights,
+            }
+        })
     }
 
     pub fn weights(&self, level: usize) -> &[UnitWeights; UNITS] {
@@ -89,10 +91,9 @@ impl EncoderTables {
         }
     }
 
-    pub fn built_in() -> &'static Self {
-        static BUILT_IN: LazyLock<EncoderTables> =
-            LazyLock::new(|| EncoderTables::new(&Tables::built_in()));
-        &BUILT_IN
+    pub fn built_in(syntax: Syntax) -> &'static Self {
+        static BUILT_IN: [OnceLock<EncoderTables>; 2] = [const { OnceLock::new() }; 2];
+        BUILT_IN[syntax as usize].get_or_init(|| Self::new(&Tables::built_in(syntax)))
     }
 }
 
@@ -103,12 +104,14 @@ mod tests {
 
     #[test]
     fn every_table_codes_exactly_its_alphabet() {
-        let tables = Tables::built_in();
-        assert_eq!(tables.frequencies.len(), TABLES);
-        for (table, frequencies) in tables.frequencies.iter().enumerate() {
-            let (used, unused) = frequencies.split_at(alphabet(table));
-            assert!(!used.contains(&0) && unused.iter().all(|&f| f == 0));
-            assert_eq!(usize::from(used.iter().sum::<u16>()), STATES);
+        for syntax in [Syntax::Plain, Syntax::Perceptual] {
+            let tables = Tables::built_in(syntax);
+            assert_eq!(tables.frequencies.len(), syntax.table_count());
+            for (table, frequencies) in tables.frequencies.iter().enumerate() {
+                let (used, unused) = frequencies.split_at(alphabet(table));
+                assert!(!used.contains(&0) && unused.iter().all(|&f| f == 0));
+                assert_eq!(usize::from(used.iter().sum::<u16>()), STATES);
+            }
         }
     }
 }

@@ -9,13 +9,13 @@ use std::f32::consts::{PI, TAU};
 use fearless_simd::dispatch;
 
 use super::encode::fit_tile;
-use super::fit::Fit;
+use super::fit::{Fit, Fitter};
 use super::matching::{CellWindow, add_scaled};
 use super::settings::{Settings, Tune};
-use super::syntax::{TABLES, alphabet};
+use super::syntax::{Syntax, alphabet};
 use super::tables::{EncoderTables, Tables};
 use super::units::{BOOKS, CLASSES, UNITS, UnitWeights, WEIGHT_SCALE, book};
-use crate::codec::entropy::ans::{self, SYMBOLS};
+use crate::codec::entropy::ans::{self, SYMBOLS, Writer};
 use crate::error::{Error, Result};
 use crate::parallel::Runner;
 use crate::rng::Rng;
@@ -67,7 +67,7 @@ struct Lesson {
 }
 
 impl Lesson {
-    fn new() -> Self {
+    fn new(syntax: Syntax) -> Self {
         let nothing = UnitEvidence {
             pull: [0.0; 64],
             weight: 0.0,
@@ -75,16 +75,16 @@ impl Lesson {
         };
         Self {
             units: vec![nothing; BOOKS * UNITS],
-            counts: vec![[0.0; SYMBOLS]; TABLES],
+            counts: vec![[0.0; SYMBOLS]; syntax.table_count()],
         }
     }
 
-    fn observe(&mut self, runner: &Runner, tables: &EncoderTables, mut fit: Fit) {
-        for (table, symbol) in fit.stream().symbols() {
+    fn observe(&mut self, runner: &Runner, tables: &EncoderTables, stream: &Writer, mut fit: Fit) {
+        for (table, symbol) in stream.symbols() {
             self.counts[table][symbol] += 1.0;
         }
-        fit.spread_error(runner.level());
-        let finest = fit.finest();
+        fit.spread_error();
+        let finest = fit.finest;
         for (level, (layer, error)) in (finest..).zip(fit.layers.iter().zip(&mut fit.errors)) {
             error.clear_margins();
             let blocks = &tables.books[book(level)].blocks;
@@ -130,13 +130,13 @@ fn first_block(class: usize, rng: &mut Rng) -> CellWindow {
 }
 
 impl UnitNetwork {
-    fn new(rng: &mut Rng) -> Self {
+    fn new(syntax: Syntax, rng: &mut Rng) -> Self {
         Self {
             blocks: (0..BOOKS * UNITS)
                 .map(|unit| first_block(unit % CLASSES, rng))
                 .collect(),
             wins: vec![0.0; BOOKS * UNITS],
-            counts: vec![[0.0; SYMBOLS]; TABLES],
+            counts: vec![[0.0; SYMBOLS]; syntax.table_count()],
         }
     }
 
@@ -203,6 +203,7 @@ impl UnitNetwork {
 /// The bytes of `tables.bin`, learned from photos of at least 256×256 pixels.
 pub fn train_tables(
     runner: &Runner,
+    syntax: Syntax,
     photos: &[Photo],
     rounds: usize,
     seed: u64,
@@ -217,31 +218,37 @@ pub fn train_tables(
         ));
     }
     let mut rng = Rng::new(seed);
-    let mut network = UnitNetwork::new(&mut rng);
+    let mut network = UnitNetwork::new(syntax, &mut rng);
     for round in 0..rounds {
         let tables = EncoderTables::new(&network.tables());
         let progress = round as f32 / rounds as f32;
         let seeds: Vec<_> = (0..CROPS_PER_ROUND).map(|_| rng.bits()).collect();
         let lessons = runner.map(seeds.into_iter(), |seed| {
             let rng = &mut Rng::new(seed);
-            let crop = photos[rng.below(photos.len())].crop(rng.uniform() < 0.3, rng);
-            let tune = [Tune::Psnr, Tune::Ssim][rng.below(2)];
-            let settings = Settings {
+            let photo = &photos[rng.below(photos.len())];
+            let crop = photo.crop(
+                rng.uniform() < if syntax == Syntax::Plain { 0.3 } else { 0.8 },
+                rng,
+            );
+            let tune = match syntax {
+                Syntax::Plain => [Tune::Psnr, Tune::Ssim][rng.below(2)],
+                Syntax::Perceptual => Tune::Perceptual,
+            };
+            let settings = &Settings {
                 scale: 1.6 * 11f32.powf(rng.uniform() as f32),
                 tune,
                 effort: if progress < 0.4 { 3 } else { 6 },
             };
-            let mut lesson = Lesson::new();
-            fit_tile(
+            let (mut lesson, tables) = (Lesson::new(syntax), &tables);
+            let fitter = Fitter {
                 runner,
-                &tables,
-                (&crop, (CROP, CROP)),
-                &settings,
-                usize::MAX,
-                |_, fit| {
-                    lesson.observe(runner, &tables, fit);
-                },
-            )?;
+                tables,
+                settings,
+                most_winners: usize::MAX,
+            };
+            fit_tile(fitter, &crop, (CROP, CROP), &mut |_, stream, fit| {
+                lesson.observe(runner, tables, &stream, fit);
+            })?;
             Ok(lesson)
         })?;
         let memory = 1.0 - 1.0 / (2.0 + round as f32 / 5.0);
