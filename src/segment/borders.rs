@@ -1,10 +1,10 @@
 //! How fitted surfaces meet: sampled once wherever two of their pieces touch.
 
 use super::bits;
-use super::frame::Frame;
 use super::fuse::Model;
 use super::patchwork::Patchwork;
 use super::quadric::{Quadric, Surface};
+use super::whitened::Whitened;
 use crate::error::Result;
 use crate::memory::{collected, push, reserved};
 use crate::parallel::Runner;
@@ -28,7 +28,7 @@ pub struct Patch {
 }
 
 impl Patch {
-    pub fn new(frame: &Frame, quadric: &Quadric) -> Self {
+    pub fn new(frame: &Whitened, quadric: &Quadric) -> Self {
         let surface = quadric.fit();
         let ray = quadric.plane.mean_ray(frame.chart.is_perspective());
         Self {

@@ -15,9 +15,9 @@
 use fearless_simd::{f32x16, i32x16, mask32x16, prelude::*};
 
 use super::bits::{self, LEFT_HALF, TILE, TOP_HALF};
-use super::frame::{Frame, MARGIN};
 use super::mosaic::{Batch, Mosaic, NO_UNIT};
 use super::plane::POOR_FIT;
+use super::whitened::{MARGIN, Whitened};
 use crate::surface::vector::dot;
 
 const CAP: f32 = 6.0;
@@ -45,7 +45,7 @@ pub struct Contender {
 
 /// One round of competition.
 pub struct Competition<'a> {
-    pub frame: &'a Frame,
+    pub frame: &'a Whitened,
     pub mosaic: &'a Mosaic,
     /// By unit; none for a unit that takes no part.
     pub contenders: &'a [Option<Contender>],
@@ -324,7 +324,7 @@ pub(super) fn wide_rows(tiles: &[u64; 9]) -> [u16; 16] {
 /// Starts a unit on each connected part of `mask`. A part that no plane fits most likely straddles a
 /// jump, and is first cut into its near and its far half.
 #[inline(always)]
-pub fn seed<S: Simd>(simd: S, frame: &Frame, tile: usize, mut mask: u64, batch: &mut Batch) {
+pub fn seed<S: Simd>(simd: S, frame: &Whitened, tile: usize, mut mask: u64, batch: &mut Batch) {
     while mask != 0 {
         let part = bits::take_component(&mut mask);
         let moments = frame.moments(simd, tile, part);
@@ -350,7 +350,7 @@ pub fn seed<S: Simd>(simd: S, frame: &Frame, tile: usize, mut mask: u64, batch: 
 
 /// The pixels of `mask` whose key is in the upper half of their range.
 #[inline(always)]
-fn nearer_half<S: Simd>(simd: S, frame: &Frame, tile: usize, mask: u64) -> u64 {
+fn nearer_half<S: Simd>(simd: S, frame: &Whitened, tile: usize, mask: u64) -> u64 {
     let far = f32x16::splat(simd, f32::INFINITY);
     let (mut keys, mut least, mut most) = ([far; TILE], far, -far);
     for (j, key) in keys.iter_mut().enumerate() {

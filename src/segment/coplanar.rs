@@ -4,10 +4,10 @@
 //! noise also bends a large plane by a few degrees, so that its far pieces fit no single one. The
 //! tangent planes of such a gentle bend meet halfway between the pieces; those of a step do not.
 
-use super::frame::Frame;
 use super::fuse::Model;
 use super::mosaic::Batch;
 use super::plane::{Moments, POOR_FIT};
+use super::whitened::Whitened;
 use crate::error::Result;
 use crate::memory::reserved;
 use crate::parallel::Runner;
@@ -32,7 +32,7 @@ pub fn coplanar_groups(
     count: usize,
     runner: &Runner,
 ) -> Result<Vec<u32>> {
-    let frame = Frame::new(image, noise, runner)?;
+    let frame = Whitened::new(image, noise, runner)?;
     let regions = Batch::moments_by_label(&Batch::of_labels(&frame, labels, runner)?, count)?;
     let (mut planes, mut groups) = (Vec::<(u32, Plane)>::new(), reserved(count)?);
     let mut fresh = 0;
@@ -67,7 +67,7 @@ struct Plane {
 }
 
 impl Plane {
-    fn new(frame: &Frame, moments: Moments) -> Self {
+    fn new(frame: &Whitened, moments: Moments) -> Self {
         let (coefficients, misfit) = moments.fit();
         let ray = moments.mean_ray(frame.chart.is_perspective());
         Self {
@@ -85,7 +85,7 @@ impl Plane {
     }
 
     /// The cost of taking in a smaller region, as a share of what is allowed.
-    fn cost_of(&self, region: &Self, frame: &Frame) -> f64 {
+    fn cost_of(&self, region: &Self, frame: &Whitened) -> f64 {
         let turn = angle(self.normal, region.normal);
         if turn.is_nan() || turn >= PARALLEL {
             return f64::INFINITY;

@@ -11,7 +11,7 @@ use super::patchwork::Patchwork;
 use super::quadric::Quadric;
 use super::sets::Sets;
 use crate::error::{Error, Result};
-use crate::memory::{collected, ensure_room, filled};
+use crate::memory::{collected, filled};
 use crate::parallel::Runner;
 use crate::surface::Edge;
 
@@ -40,7 +40,7 @@ struct Shell {
     patch_of: Vec<u32>,
     patches: Vec<Patch>,
     borders: Vec<Border>,
-    /// See [`super::frame::Frame::grain`].
+    /// See [`super::whitened::Whitened::grain`].
     grain: f64,
 }
 
@@ -57,8 +57,6 @@ impl Patchwork {
             .iter_mut()
             .for_each(|patch| *patch = hosts[*patch as usize]);
         shell.borders = self.borders(&shell.patch_of, &shell.patches, runner)?;
-        // Maps cannot report a failed allocation, so first see that there is room for them.
-        ensure_room(1, 512 * shell.borders.len())?;
         let level = |sets: &Sets| {
             let (numbers, _) = sets.clone().numbered();
             collected(shell.patch_of.iter().map(|&patch| numbers[patch as usize]))

@@ -8,7 +8,6 @@ mod bits;
 mod borders;
 mod compete;
 mod coplanar;
-mod frame;
 mod fuse;
 mod grouping;
 mod least_squares;
@@ -22,6 +21,7 @@ mod sets;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod whitened;
 
 pub use coplanar::coplanar_groups;
 pub use grouping::Contact;

@@ -8,10 +8,10 @@ use std::ops::Range;
 use fearless_simd::dispatch;
 
 use super::bits::{self, Piece, TILE};
-use super::frame::Frame;
 use super::fuse::Link;
 use super::plane::Moments;
 use super::sets::Sets;
+use super::whitened::Whitened;
 use crate::error::{Error, Result};
 use crate::memory::{collected, filled, push, reserved};
 use crate::parallel::Runner;
@@ -46,7 +46,7 @@ impl Batch {
 
     /// Runs `find` on every run of tiles.
     pub fn collect(
-        frame: &Frame,
+        frame: &Whitened,
         runner: &Runner,
         find: impl Fn(Range<usize>, &mut Self) + Sync,
     ) -> Result<Vec<Self>> {
@@ -96,7 +96,7 @@ impl Batch {
     }
 
     /// The pieces of a label image. Label 0 and holes are left out.
-    pub fn of_labels(frame: &Frame, labels: &[i32], runner: &Runner) -> Result<Vec<Self>> {
+    pub fn of_labels(frame: &Whitened, labels: &[i32], runner: &Runner) -> Result<Vec<Self>> {
         if labels.len() != frame.pixels() {
             return Err(Error::invalid("the labels must have the image's shape"));
         }
@@ -136,7 +136,7 @@ pub struct Mosaic {
 
 impl Mosaic {
     /// `pieces` are in the order of their tiles.
-    pub fn new(frame: &Frame, pieces: Vec<Piece>) -> Result<Self> {
+    pub fn new(frame: &Whitened, pieces: Vec<Piece>) -> Result<Self> {
         let mut mosaic = Self {
             pieces,
             starts: filled(0, frame.tiles[0] * frame.tiles[1] + 1)?,
@@ -256,7 +256,7 @@ impl Mosaic {
     /// Writes `label` of each piece's index to its pixels, and 0 elsewhere.
     pub fn paint(
         &self,
-        frame: &Frame,
+        frame: &Whitened,
         label: impl Fn(usize) -> i32 + Sync,
         labels: &mut [i32],
         runner: &Runner,

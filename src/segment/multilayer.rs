@@ -4,7 +4,7 @@
 //! The weights a to d are multiplied into the vectors.
 
 use crate::error::{Error, Result};
-use crate::learn::batch::Epoch;
+use crate::learn::batch::{self, Pass};
 use crate::learn::lattice::Lattice;
 use crate::learn::neighborhood::Neighborhood;
 use crate::learn::schedule::{Decay, Schedule};
@@ -101,26 +101,22 @@ pub fn train_layer(
     let sigma = Schedule::new("sigma", (0.3 * side as f64, 0.25), Decay::Exponential)?;
     let mut rng = Rng::new(0);
     let mut draw = |count: usize| collected((0..count).map(|_| inputs[rng.below(inputs.len())]));
-    let mut weights = collected(
+    let start = collected(
         draw(lattice.units())?
             .as_flattened()
             .iter()
             .map(|&w| w.into()),
     )?;
-    for index in 0..EPOCHS {
-        let wanted = SAMPLE_PER_UNIT * lattice.units();
-        let sample = (index + 1 < EPOCHS && wanted < inputs.len())
-            .then(|| draw(wanted))
-            .transpose()?;
-        let mut epoch = Epoch::new(weights, space.clone(), runner)?;
-        epoch.accumulate(&matrix(sample.as_deref().unwrap_or(inputs)), None, runner)?;
-        weights = epoch.finish(
-            &lattice,
-            Neighborhood::Gaussian,
-            sigma.at(index, EPOCHS),
-            runner,
-        )?;
-    }
+    let wanted = SAMPLE_PER_UNIT * lattice.units();
+    let sampled = if wanted < inputs.len() { EPOCHS - 1 } else { 0 };
+    let samples = draw(sampled as usize * wanted)?;
+    let mut samples = samples.chunks(wanted);
+    let passes = (0..EPOCHS).map(|index| Pass {
+        rows: matrix(samples.next().unwrap_or(inputs)),
+        row_weights: None,
+        map: Some((&lattice, Neighborhood::Gaussian, sigma.at(index, EPOCHS))),
+    });
+    let weights = batch::train(start, &space, passes, runner)?;
 
     let searcher = Searcher::new(weights, space)?;
     let mut winners = searcher.winners(&matrix(inputs), runner)?;

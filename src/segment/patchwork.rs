@@ -4,10 +4,10 @@ use fearless_simd::dispatch;
 
 use super::bits::{Piece, take_component};
 use super::compete::{Competition, Contender, Scores, seed};
-use super::frame::{Frame, MARGIN};
 use super::fuse::{Fusion, Link, Model};
 use super::mosaic::{Batch, Evidence, Mosaic, NO_UNIT};
 use super::plane::{CHANCE, POOR_FIT};
+use super::whitened::{MARGIN, Whitened};
 use crate::error::{Error, Result};
 use crate::memory::{collected, filled, push, reserved};
 use crate::parallel::Runner;
@@ -20,7 +20,7 @@ const MIN_SIZE: f64 = 40.0;
 
 /// A frame shared out among connected plane units.
 pub struct Patchwork {
-    pub(super) frame: Frame,
+    pub(super) frame: Whitened,
     pub(super) mosaic: Mosaic,
     pub(super) units: Vec<Evidence>,
     pub(super) links: Vec<Link>,
@@ -39,7 +39,7 @@ impl Patchwork {
         min_size: Option<usize>,
         runner: &Runner,
     ) -> Result<Self> {
-        let mut frame = Frame::new(image, noise, runner)?;
+        let mut frame = Whitened::new(image, noise, runner)?;
         let usual = (MIN_SIZE * frame.grain().powf(0.45)).min(frame.pixels() as f64 / 16.0);
         let min_size = min_size.map_or(usual, |pixels| pixels as f64);
         drop_islands(&mut frame, min_size, runner)?;
@@ -201,7 +201,7 @@ impl Patchwork {
 
 /// Turns into holes the pixels that holes cut off in islands of fewer than `min_size`. They could
 /// never make a region, and in a frame riddled with holes they would be most of the work.
-fn drop_islands(frame: &mut Frame, min_size: f64, runner: &Runner) -> Result<()> {
+fn drop_islands(frame: &mut Whitened, min_size: f64, runner: &Runner) -> Result<()> {
     let mut pieces = reserved(frame.tiles[0] * frame.tiles[1])?;
     for tile in 0..(frame.tiles[0] * frame.tiles[1]) as u32 {
         if tile % 4096 == 4095 {

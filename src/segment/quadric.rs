@@ -10,10 +10,10 @@ use std::array::from_fn;
 use fearless_simd::{dispatch, f64x8, prelude::*};
 
 use super::bits::{Piece, TILE};
-use super::frame::Frame;
 use super::fuse::Model;
 use super::least_squares::Eliminated;
 use super::plane::Moments;
+use super::whitened::Whitened;
 use crate::error::Result;
 use crate::memory::{collected, push};
 use crate::parallel::Runner;
@@ -63,7 +63,7 @@ pub struct Surface {
 impl Quadric {
     /// The quadrics of the units whose planes' moments are given.
     pub fn of_units(
-        frame: &Frame,
+        frame: &Whitened,
         pieces: &[Piece],
         planes: impl ExactSizeIterator<Item = Moments>,
         runner: &Runner,
@@ -187,7 +187,7 @@ fn add(sums: &mut [f64; SUMS], terms: &[f64; SUMS]) {
 
 /// The Gram matrix of the products over some pieces.
 #[inline(always)]
-fn sum<S: Simd>(simd: S, frame: &Frame, pieces: &[Piece]) -> [f64; SUMS] {
+fn sum<S: Simd>(simd: S, frame: &Whitened, pieces: &[Piece]) -> [f64; SUMS] {
     let zero = f64x8::splat(simd, 0.0);
     let mut lanes = [zero; SUMS];
     for piece in pieces {

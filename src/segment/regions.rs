@@ -6,10 +6,10 @@
 
 use super::bits::{self, Piece};
 use super::borders::Patch;
-use super::frame::Frame;
 use super::least_squares::Eliminated;
 use super::mosaic::Batch;
 use super::quadric::Quadric;
+use super::whitened::Whitened;
 use crate::error::Result;
 use crate::parallel::Runner;
 use crate::surface::vector::{axes_around, dot, minus};
@@ -47,7 +47,7 @@ pub fn regions(
     count: usize,
     runner: &Runner,
 ) -> Result<Vec<Region>> {
-    let frame = Frame::new(image, noise, runner)?;
+    let frame = Whitened::new(image, noise, runner)?;
     let batches = Batch::of_labels(&frame, labels, runner)?;
     let planes = Batch::moments_by_label(&batches, count)?;
     let mut pieces = Batch::pieces(&batches)?;
@@ -63,7 +63,7 @@ pub fn regions(
 
 fn describe(
     image: RangeImage,
-    frame: &Frame,
+    frame: &Whitened,
     pieces: &[Piece],
     quadric: &Quadric,
     runner: &Runner,

@@ -1,12 +1,12 @@
 //! The abstraction tree: a binary tree over a patchwork's pieces, in which every plane, surface
 //! and object is a node.
 
-use super::frame::Frame;
 use super::fuse::{Fusion, Link, Model};
 use super::mosaic::Batch;
 use super::patchwork::Patchwork;
 use super::plane::Moments;
 use super::sets::Sets;
+use super::whitened::Whitened;
 use crate::error::{Error, Result};
 use crate::memory::{collected, filled, push, reserved};
 use crate::parallel::Runner;
@@ -127,7 +127,7 @@ pub fn plane_misfits(
     parent: &[i32],
     runner: &Runner,
 ) -> Result<Vec<f64>> {
-    let frame = Frame::new(image, noise, runner)?;
+    let frame = Whitened::new(image, noise, runner)?;
     let mut moments =
         Batch::moments_by_label(&Batch::of_labels(&frame, leaves, runner)?, parent.len())?;
     for (node, &parent) in parent.iter().enumerate() {

@@ -3,7 +3,6 @@
 use fearless_simd::{f32x16, prelude::*};
 
 use super::image::Projection;
-use super::noise::KeyNoise;
 use super::reader::Reader;
 use super::vector::{axes_around, dot};
 
@@ -30,7 +29,8 @@ type Rows<S> = [f32x16<S>; BLOCK];
 /// Reads and fits blocks of one shape.
 pub struct Sampler<'a> {
     reader: Reader<'a>,
-    scale: KeyNoise,
+    /// A step of one footprint along the ray changes a key by `footprint.0 · key + footprint.1`.
+    footprint: (f32, f32),
     shape: [usize; 2],
     stride: usize,
     /// A row's keys, x, y and z, before every `stride`-th is taken.
@@ -38,10 +38,15 @@ pub struct Sampler<'a> {
 }
 
 impl<'a> Sampler<'a> {
-    pub fn new(reader: Reader<'a>, scale: KeyNoise, shape: [usize; 2], stride: usize) -> Self {
+    pub fn new(
+        reader: Reader<'a>,
+        footprint: (f32, f32),
+        shape: [usize; 2],
+        stride: usize,
+    ) -> Self {
         Self {
             reader,
-            scale,
+            footprint,
             shape,
             stride,
             lines: std::array::from_fn(|_| vec![f32::NAN; BLOCK * stride]),
@@ -99,7 +104,8 @@ impl<'a> Sampler<'a> {
                 );
             }
         }
-        let ([bend, step], footprint) = (lone_bend(keys), self.scale.footprint_at(first));
+        let [bend, step] = lone_bend(keys);
+        let footprint = first * self.footprint.0 + self.footprint.1;
         if bend > LARGEST_ROUNDING * footprint {
             return None;
         }

@@ -131,7 +131,7 @@ impl Noise {
         };
         let shape = [image.height, image.width].map(|n| side.min(n.div_ceil(stride)));
         let extent = shape.map(|n| (n - 1) * stride + 1);
-        let mut sampler = Sampler::new(reader, scale, shape, stride);
+        let mut sampler = Sampler::new(reader, scale.footprint, shape, stride);
         let mut blocks = sample(
             image,
             extent,

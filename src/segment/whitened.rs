@@ -26,7 +26,7 @@ const MOST_PIXELS: usize = 1 << 30;
 const JOB: usize = 128;
 
 /// One image, whitened by its noise.
-pub struct Frame {
+pub struct Whitened {
     pub height: usize,
     pub width: usize,
     /// The number of tiles down and across.
@@ -42,7 +42,7 @@ pub struct Frame {
     whole: Vec<(u64, Moments)>,
 }
 
-impl Frame {
+impl Whitened {
     pub fn new(image: RangeImage, noise: &Noise, runner: &Runner) -> Result<Self> {
         if image.pixels() > MOST_PIXELS {
             let message = format!("cannot segment more than {MOST_PIXELS} pixels at once");
