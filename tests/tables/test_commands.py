@@ -15,7 +15,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import kohonen_rs as kr
 from kohonen_rs.tables import answers as table_answers
-from kohonen_rs.tables.reading import delimited, source, spool
+from kohonen_rs.tables import spool
+from kohonen_rs.tables.reading import delimited, source
 
 ADDED = ["unit", "row", "col", "cluster", "distance"]
 
@@ -31,9 +32,9 @@ def frame(kohonen):
 def test_one_command_gives_the_map_that_python_gives_and_a_cluster_for_each_row(kohonen, frame):
     said = kohonen("train", "table.csv", "-o", "map", "--rows", "rows.csv").stdout
     assert "using 2 numeric columns: x, y" in said
-    assert "left out column 'kind': text" in said
-    rows, X = pd.read_csv("rows.csv"), frame[["x", "y"]]
-    som = kr.SOM(scale="standard", random_state=0).fit(X)
+    assert "using 1 category column: kind (3 values)" in said
+    rows, X = pd.read_csv("rows.csv"), frame.astype({"kind": "category"})
+    som = kr.SOM(scale="robust", random_state=0).fit(X)
     assert_allclose(kr.load("map").weights_, som.weights_)
     assert list(rows) == [*frame, *ADDED]
     pd.testing.assert_frame_equal(rows[list(frame)], frame)
@@ -46,7 +47,8 @@ def test_one_command_gives_the_map_that_python_gives_and_a_cluster_for_each_row(
 
 def test_every_format_and_batch_size_gives_the_same_answers(kohonen, predicted, frame, monkeypatch):
     def answers(path):
-        kohonen("train", path, "-o", "map", "--shape", "3x4", "--clusters", "2")
+        label = ["--label", "kind"] * (path[-3:] not in ("npy", "dat"))
+        kohonen("train", path, "-o", "map", "--shape", "3x4", "--clusters", "2", *label)
         return [[row[name] for name in ADDED] for row in predicted("map", path)]
 
     expected = answers("table.csv")
@@ -63,16 +65,16 @@ def test_every_format_and_batch_size_gives_the_same_answers(kohonen, predicted, 
 
 
 def test_predict_matches_by_name_and_writes_plain_csv(kohonen, frame):
-    kohonen("train", "table.csv", "-o", "map", "--missing", "-9")
+    kohonen("train", "table.csv", "-o", "map", "--missing", "Y=-9", "--exclude", "kind")
     Path("new.csv").write_text(
-        "Title\n\nY;cluster;x;id\n1.000,5;a,b;-0,5;007\n;;;\n-9;é;NA;8\n", "utf-8"
+        "Title\n\nY;cluster;x;id\n1.000,5;a,b;-0,5;007\n;;;\n-9;é;NA;8,5\n", "utf-8"
     )
     kohonen("predict", "map", "new.csv", "-o", "out.csv")
     header, first, second = Path("out.csv").read_text("utf-8").splitlines()
     unit = kr.load("map").predict([[-0.5, 1000.5]])[0]
     assert header == "Y,input_cluster,x,id,unit,row,col,cluster,distance"
     assert first.startswith(f'1000.5,"a,b",-0.5,007,{unit},')
-    assert second == "-9,é,NA,8,-1,-1,-1,-1,"
+    assert second == '-9,é,NA,"8,5",-1,-1,-1,-1,'
 
 
 @pytest.mark.parametrize(
@@ -80,10 +82,52 @@ def test_predict_matches_by_name_and_writes_plain_csv(kohonen, frame):
     [("x,z\n1,2\n", "the model needs y"), ("x,y\n1,2\n3,oops\n", "row 3 has 'oops'")],
 )
 def test_predict_never_guesses(kohonen, frame, text, message):
-    kohonen("train", "table.csv", "-o", "map")
+    kohonen("train", "table.csv", "-o", "map", "--exclude", "kind")
     Path("new.csv").write_text(text)
     assert message in kohonen("predict", "map", "new.csv", "-o", "out.csv", status=1).stderr
     assert not Path("out.csv").exists()
+
+
+def test_an_unseen_or_empty_value_is_missing(kohonen, frame):
+    frame.assign(far=frame["x"] > 10).to_csv("table.csv", index=False)
+    kohonen("train", "table.csv", "-o", "map")
+    Path("new.csv").write_text("kind,x,y,far\nb,,,\n B ,,,\nz,1,2,TRUE\n,1,2,1\nz,,,\n")
+    said = kohonen("predict", "map", "new.csv", "-o", "out.csv").stderr
+    assert "count as missing: kind (2)" in said
+    known = {"kind": ["b", None], "x": [np.nan, 1], "y": [np.nan, 2], "far": [None, True]}
+    known = pd.DataFrame(known).astype({"kind": "category", "far": "boolean"})
+    assert list(pd.read_csv("out.csv")["unit"]) == [*kr.load("map").predict(known).repeat(2), -1]
+
+
+def test_cells_that_are_not_learned_come_back_as_typed_and_are_never_quoted(
+    kohonen, predicted, frame
+):
+    others = {
+        "month": pd.period_range("2020-01", periods=120, freq="M"),
+        "wait": pd.Timedelta(90, "min"),
+        "serial": 1234567890123456789 + np.arange(120),
+        "phone": "+999 123 456 789",
+        "diary": [f"private {i}" for i in range(120)],
+    }
+    frame.assign(**others).to_parquet("table.parquet")
+    said = kohonen("train", "table.parquet", "-o", "map", "--exclude=phone", "--report=a.html")
+    assert (
+        b"private" not in said.stdout_bytes + Path("map").read_bytes() + Path("a.html").read_bytes()
+    )
+    first = predicted("map", "table.parquet")[0]
+    assert [first[name] for name in others] == [
+        "2020-01",
+        "1:30:00",
+        "1234567890123456789",
+        "+999 123 456 789",
+        "private 0",
+    ]
+
+
+def test_a_model_replaces_only_a_model(kohonen, frame):
+    Path("other.txt").write_text("a,b\n1,2\n")
+    assert "is no model" in kohonen("train", "table.csv", "-o", "other.txt", status=1).stderr
+    assert Path("other.txt").read_text() == "a,b\n1,2\n"
 
 
 def test_predict_takes_models_made_in_python(kohonen, predicted, frame):
@@ -148,6 +192,7 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(kohonen):
     [
         ("train table.csv -o table.csv", 1, "overwrite an input"),
         ("train table.csv -o map --report map", 1, "different files"),
+        ("train table.csv -o other.csv", 1, "pass --rows"),
         ("train table.csv -o no/map", 1, "does not exist"),
         ("train table.csv -o map --shape 0x3", 2, "10x10"),
         ("train table.csv -o map --shape 2x2 --clusters 5", 1, "at most 4"),

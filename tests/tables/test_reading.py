@@ -1,4 +1,6 @@
 import io
+import re
+from zipfile import ZipFile
 
 import numpy as np
 import openpyxl
@@ -6,12 +8,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from kohonen_rs.tables.reading import Options, delimited, open_table, read_table, source, spool
-from kohonen_rs.tables.reading.features import gather_features
+from kohonen_rs.tables import spool
+from kohonen_rs.tables.features import gather_features
+from kohonen_rs.tables.reading import Options, delimited, open_table, read_table, source
 
 nan = np.nan
 CLEAN = "name,width,mass\nAda,1.5,3750\nBo,-2.25,\nCy,1200.5,40\nDi,4,7\n"
@@ -22,10 +26,12 @@ FRAME = pd.read_csv(io.StringIO(CLEAN))
 
 @pytest.fixture
 def gather(tmp_path):
-    def read(text, columns=(), exclude=(), label=None, **options):
+    def read(text, columns=(), exclude=(), label=None, keep=(), **options):
         path = tmp_path / "table.csv"
         path.write_bytes(text.encode() if isinstance(text, str) else text)
-        return gather_features(open_table(path, Options(**options)), columns, exclude, label)
+        return gather_features(
+            open_table(path, Options(**options)), columns, exclude, label, keep=keep
+        )
 
     return read
 
@@ -70,6 +76,21 @@ def small_batches(monkeypatch):
         "sep=;\n" + GERMAN,
         "Who,Size,\n" + CLEAN,
         "Survey, spring, north\n\n" + CLEAN,
+        "Survey, spring, north, all birds, wet\n" + CLEAN,
+        "Operator,Bo\nGain,5\nRange,0.5\n" * 2 + "\n" + CLEAN,
+        '# A 12" pipe, "open\n' * 300 + CLEAN,
+        "# Made in the lab\n# " + CLEAN,
+        "#" + CLEAN.replace("mass\n", "mass\n#-,m/s,g\n"),
+        CLEAN.replace("Cy", "# after lunch\n# new, cold, dry, calm\nCy"),
+        CLEAN.replace("Cy", "name,width,mass\nCy"),
+        CLEAN.replace("Ada", "#ff0000").replace("Cy", "# of visits"),
+        CLEAN.replace("Ada", "Lot 1").replace("Bo", "Lot 2").replace(",", "\t"),
+        CLEAN.replace("name,", ""),
+        CLEAN + "Source: the lab, 2024, north, wet\n",
+        CLEAN + "Grand total (4),1203.75,3797\n\nLegend,,\n:,no figure,\n",
+        CLEAN + "\nThe birds were weighed at dawn\n",
+        "name     width  mass\nAda        1.5  3750\nBo       -2.25\nCy Li   1200.5    40\n"
+        "Di           4     7\n",
     ],
 )
 def test_tables_as_people_save_them(gather, text):
@@ -114,7 +135,8 @@ def test_small_and_odd_tables(gather, text, expected):
         ("a;b\n1.234;2\n5.678;3\n", "--decimal", {"decimal": ","}, [1234, 2]),
         ("x\n1,5\n2,25\n", "--separator", {"separator": ";"}, [1.5]),
         ("0,1,2\n7,3,5\n4,4,1\n", "--header-row 1", {"header_row": 1}, [7, 3, 5]),
-        ("land,2019,2020\nA,3,5\nB,4,1\n", "--header-row 0", {"header_row": 1}, [3, 5]),
+        ("land,2019\n" + "A,3.5\nB,4.1\n" * 3, "--header-row 0", {"header_row": 1}, [3.5]),
+        ("a,b\nx,1,5\ny,2,7\n", "--decimal '.'", {"decimal": "."}, [1, 5]),
         ("a,b\nmm,g\n1,2\n3,5\n", "--skip-row 2", {"skip_rows": (2,)}, [1, 2]),
         ("a,b\n1,?\n2,?\n3,5\n", r"--missing '\?'", {"missing": ("?",)}, [1, nan]),
         ("a,b\n1,inf\n3,5\n", "row 2 has 'inf'", {"missing": ("inf",)}, [1, nan]),
@@ -127,7 +149,7 @@ def test_small_and_odd_tables(gather, text, expected):
 def test_the_message_names_the_option_that_settles_it(gather, text, message, options, first):
     with pytest.raises(ValueError, match=message):
         gather(text)
-    assert_array_equal(gather(text, **options).values[0], first)
+    assert_array_equal(gather(text, **options).values[0, -len(first) :], first)
 
 
 @pytest.mark.parametrize(
@@ -146,6 +168,177 @@ def test_the_message_names_the_option_that_settles_it(gather, text, message, opt
 def test_refusals(gather, text, message):
     with pytest.raises(ValueError, match=message):
         gather(text)
+
+
+def table_of(tmp_path, lines, **options):
+    (tmp_path / "table.txt").write_text("\n".join([*lines, ""]), "utf-8")
+    return read_table(tmp_path / "table.txt", **options)
+
+
+def noise(rows, columns, separator=","):
+    values = np.random.default_rng(0).uniform(1, 9, (rows, columns)).round(2)
+    return [separator.join(map(str, row)) for row in values]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        range(1960, 2020),
+        [1990, 2000, 2015, 2019],
+        [2020, 2019],
+        [0, 1, 2],
+        [0, 5, 10, 15],
+        [400.1, 401.3, 402.4, 403.8, 405, 406.1, 407.4, 408.5, 409.9, 411],
+        [1990, 2000, 2010, "mean"],
+    ],
+)
+@pytest.mark.parametrize("titles", [[], ["Source,Some indicators", "", "Updated,2020-01-31", ""]])
+def test_numbers_as_names(tmp_path, names, titles):
+    rows = [f"Land {i},{row}" for i, row in enumerate(noise(20, len(names)))]
+    frame = table_of(tmp_path, [*titles, ",".join(map(str, ["land", *names])), *rows])
+    assert (list(frame), len(frame)) == (["land", *map(str, names)], 20)
+
+
+def test_a_first_row_that_looks_like_names_is_data_under_a_header(tmp_path):
+    assert len(table_of(tmp_path, ["a,b,c", "1990,2000,2010", *noise(20, 3)])) == 21
+
+
+@pytest.mark.parametrize("separator", [" ", ",", "\t"])
+@pytest.mark.parametrize("between_names", [" ", ","])
+def test_the_header_of_savetxt(tmp_path, separator, between_names):
+    header = "Measured at dawn\n" + between_names.join(["mass", "speed", "height"])
+    np.savetxt(tmp_path / "a.txt", VALUES[2:] @ np.eye(2, 3), "%g", separator, header=header)
+    assert read_table(tmp_path / "a.txt").to_dict("list") == {
+        "mass": [1200.5, 4],
+        "speed": [40, 7],
+        "height": [0, 0],
+    }
+
+
+def test_columns_between_blanks(tmp_path):
+    doubled = [row.replace("\t", "\t\t", i % 2) for i, row in enumerate(noise(9, 3, "\t"))]
+    assert table_of(tmp_path, ["# Gaps are filled", *doubled]).count().to_dict() == {
+        f"column {i}": 9 for i in (1, 2, 3)
+    }
+    cars = table_of(tmp_path, [f'{row}\t"small car"' for row in noise(9, 3, "   ")])
+    assert cars.iloc[0, 3] == "small car"
+    aligned = table_of(
+        tmp_path,
+        ["top speed   b   c", "      1.5   2   3", "      2.5       4", "      3.5   1   7"],
+    )
+    assert_array_equal(aligned[["top speed", "b", "c"]], [[1.5, 2, 3], [2.5, nan, 4], [3.5, 1, 7]])
+
+
+@pytest.mark.parametrize("rows", [9, 3000])
+@pytest.mark.usefixtures("small_batches")
+def test_a_table_runs_to_its_last_row_of_data(tmp_path, rows):
+    lines = ["group,a,b", *(f"{('Male', 'Female', 'Total')[i % 3]},{i + 1},2" for i in range(rows))]
+    assert len(table_of(tmp_path, lines)) == rows
+    assert len(table_of(tmp_path, [*lines, "", "Male,5", "Saint Kitts and Nevis,,"])) == rows + 2
+    for name in "Total", "":
+        totals = f"{name},{rows * (rows + 1) // 2},{2 * rows}"
+        frame = table_of(tmp_path, [*lines, totals, "", *["A note, as it were"] * 40])
+        assert len(frame) == rows
+        assert f"left out as totals: row {rows + 2}" in frame.attrs["notes"]
+        assert any("notes under the table" in n and "35 more" in n for n in frame.attrs["notes"])
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1234567890123456789", "5"], [1234567890123456789, 5]),
+        (["9007199254740993", ""], [9007199254740993, None]),
+        (["123456789012345678901", "5"], ["123456789012345678901", "5"]),
+        (["01234", "99501"], ["01234", "99501"]),
+        (["045", "270"], [45, 270]),
+        (["1e20", "5"], [1e20, 5]),
+        (["TRUE", "false"], [True, False]),
+        (["x" * 200_000, "y"], ["x" * 200_000, "y"]),
+    ],
+    ids=lambda cells: str(cells[0])[:20],
+)
+def test_cells_keep_their_digits(tmp_path, cells, expected):
+    column = table_of(tmp_path, ["a,b", *(f"1.5,{cell}" for cell in cells)])["b"]
+    assert [None if pd.isna(cell) else cell for cell in column.tolist()] == expected
+
+
+def test_a_missing_code_for_one_column(tmp_path):
+    lines = ["wind speed,bearing", "99.0,99", "3,?", "5,7"]
+    frame = table_of(tmp_path, lines, missing={"Wind_Speed": 99, "bearing": ["?", 7]})
+    assert_array_equal(frame, [[nan, 99], [3, nan], [5, nan]])
+    with pytest.raises(ValueError, match="--missing 'gust' is none of its columns"):
+        table_of(tmp_path, lines, missing={"gust": 99})
+
+
+@pytest.mark.parametrize(
+    ("others", "code", "stops"),
+    [
+        ("1 5 8", "-9999", True),
+        ("1 5 8", "99.9", True),
+        ("1 5 8 -999", "999", True),
+        ("0 50000 9", "-9999", True),
+        ("1 2 5", "-9", True),
+        ("0 70 40", "99", False),
+        ("990 1030 1001", "999", False),
+        ("1 5 8", "9998", False),
+    ],
+)
+def test_training_stops_at_a_run_of_nines_far_from_the_rest(gather, tmp_path, others, code, stops):
+    text = "\n".join(["a,b", *(f"0.5,{cell}" for cell in [code, *others.split()])])
+    if stops:
+        with pytest.raises(ValueError, match=f"b={code}") as caught:
+            gather(text)
+        assert all(option in str(caught.value) for option in ("--missing", "--keep"))
+    keep = (f"b={code}", "-999") * stops
+    assert gather(text, keep=keep).values[0, 1] == float(code)
+    assert read_table(tmp_path / "table.csv")["b"][0] == float(code)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "expected"),
+    [
+        ("plan", ["b", " a", "a ", "", "NA", "b"] * 5 + ["typo"], ["a", "b"]),
+        ("size", ["S", "7", "M"] * 4, ["7", "M", "S"]),
+        ("plan", [f"p{i // 2}" for i in range(20)], "seldom repeat"),
+        ("plan", ["fine"] * 20 + ["good"] * 20 + list("abcdefgh"), "seldom repeat"),
+        ("plan", [f"p{i % 70}" for i in range(700)], "over 60"),
+        ("plan", ["a" * 90, "b"] * 5, "free text"),
+        ("plan", ["a"] * 9, "single value"),
+        ("patientID", ["P1", "P2"] * 5, "identifiers"),
+        ("when", ["2024-01-02", "2024-01-03"] * 5, "dates"),
+        ("when", ["18.00.00", "19.00.00"] * 5, "times"),
+    ],
+)
+def test_text_with_a_few_repeated_values_is_a_category(gather, name, cells, expected):
+    features = gather("\n".join([f"x,{name}", *(f"1.5,{cell}" for cell in cells)]))
+    if isinstance(expected, str):
+        assert expected in features.left_out[name]
+        return
+    assert features.encoding.categories == {1: expected}
+    codes = [expected.index(c.strip()) if c.strip() in expected else nan for c in cells]
+    assert_array_equal(features.values[:, 1], codes)
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_columns_that_show_their_kind_late(gather):
+    rows = [
+        f"t{i // 9},{i},{'ab'[i // 500]},{'xy'[i % 2] * (i > 900)},{i % 2 > 0}" for i in range(1000)
+    ]
+    features = gather("\n".join(["many,x,sorted,late,flag", "t0,,,,", *rows]), label="many")
+    assert features.encoding.categories == {1: ["a", "b"], 2: ["x", "y"]}
+    assert (features.encoding.booleans, features.first_unusable) == ([3], [2])
+    assert_array_equal(features.values[[0, -1]], [[0, 0, nan, 0], [999, 1, 1, 1]])
+    assert (features.label.iloc[-1], features.row_numbers[-1]) == ("t111", 1002)
+    assert_array_equal(
+        gather("\n".join(["many,x,sorted,late,flag", *rows])).values, features.values
+    )
+
+
+@pytest.mark.parametrize("name", ["a.fcs", "a.tif", "a.sav", "a.csv"])
+def test_a_binary_file_is_not_told_to_name_an_encoding(tmp_path, name):
+    (tmp_path / name).write_bytes(b"FCS3.0" + bytes(range(256)) * 9)
+    with pytest.raises(ValueError, match="cannot be read as a table; export it"):
+        read_table(tmp_path / name)
 
 
 def test_missing_codes_are_compared_as_numbers(gather):
@@ -196,14 +389,20 @@ def test_a_column_that_only_begins_like_dates_is_read_whole(gather):
 def test_choosing_columns(gather):
     assert gather(CLEAN, columns=["MASS,2"]).names == ["mass", "width"]
     labeled = gather(CLEAN, label="mass")
-    assert labeled.left_out == {"name": "text, such as 'Ada' in row 2", "mass": "it is the label"}
-    assert (labeled.label_names, labeled.label_codes.tolist()) == (
-        ["3750", "40", "7"],
-        [0, -1, 1, 2],
-    )
+    assert labeled.left_out == {
+        "name": "text whose values seldom repeat",
+        "mass": "it is the label",
+    }
+    assert_array_equal(labeled.label, [3750, nan, 40, 7])
+    assert list(gather(CLEAN.replace(",7", ",none yet"), label="3").label.cat.codes) == [
+        0,
+        -1,
+        1,
+        2,
+    ]
     with pytest.raises(ValueError, match="'size' is none of its columns: name, width, mass"):
         gather(CLEAN, exclude=["size"])
-    with pytest.raises(ValueError, match="row 2 has 'Ada'"):
+    with pytest.raises(ValueError, match="'name', but it holds text whose values seldom repeat"):
         gather(CLEAN, columns=["name"])
 
 
@@ -241,6 +440,32 @@ def test_workbooks(tmp_path):
     assert read_table(path, sheet="Two").to_dict("list") == {"c": [1, 2]}
     with pytest.raises(ValueError, match="formula in B3 has no saved result"):
         read_table(workbook(path, One=[["a", "b"], [1, 2], [3, "=A3"]]))
+
+
+def test_formulas_with_a_placeholder_for_their_result(tmp_path):
+    for result in 0, 2:
+        with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+            sheet = book.add_worksheet()
+            sheet.write_column("A1", ["a", 0, 1])
+            sheet.write("B1", "b")
+            sheet.write_formula("B2", "=A2*2")
+            sheet.write_formula("B3", "=A3*2", value=result)
+        if result:
+            assert read_table(tmp_path / "a.xlsx")["b"].tolist() == [0, 2]
+        else:
+            with pytest.raises(ValueError, match="formula in B2"):
+                read_table(tmp_path / "a.xlsx")
+
+
+def test_strict_open_xml_and_text_that_is_called_xls(tmp_path):
+    FRAME.to_excel(tmp_path / "a.xlsx", index=False)
+    with ZipFile(tmp_path / "a.xlsx") as usual, ZipFile(tmp_path / "strict.xlsx", "w") as strict:
+        for name in usual.namelist():
+            old = rb"schemas.openxmlformats.org/(spreadsheetml|officeDocument)/2006"
+            strict.writestr(name, re.sub(old, rb"purl.oclc.org/ooxml/\1", usual.read(name)))
+    FRAME.to_csv(tmp_path / "text.xls", sep="\t", index=False)
+    for name in "strict.xlsx", "text.xls":
+        assert_array_equal(read_table(tmp_path / name)[["width", "mass"]], VALUES)
 
 
 def test_parquet_types(tmp_path):

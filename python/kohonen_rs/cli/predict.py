@@ -1,7 +1,7 @@
 """`kohonen predict`."""
 
 import sys
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from kohonen_rs.cli.table_options import (
     row_progress,
     tell,
 )
-from kohonen_rs.support.atomic import atomic_path
+from kohonen_rs.support.atomic import atomic_file, refuse_overwriting
 
 
 @click.command()
@@ -43,11 +43,14 @@ def predict(
     from kohonen_rs.tables.reading import Options, open_table
 
     require_csv_name(output)
-    with ExitStack() as stack:
-        file = sys.stdout.buffer
-        if output is not None and str(output) != "-":
-            draft = stack.enter_context(atomic_path(output, [model, table]))
-            file = stack.enter_context(draft.open("wb"))
+    to_console = output is None or str(output) == "-"
+    if to_console:  # The shell may have sent it to the end of the table.
+        refuse_overwriting("/dev/stdout", [model, table])
+    with (
+        nullcontext(sys.stdout.buffer)
+        if output is None or to_console
+        else atomic_file(output, [model, table])
+    ) as file:
         table_map = TableMap.load(model, clusters)
         source = open_table(table, Options(missing=(*table_map.missing, *missing), **reading))
         with row_progress("mapping", source.expected_rows, quiet) as advance:

@@ -28,20 +28,14 @@ def require_csv_name(path: Path | None) -> None:
         raise ValueError(f"the rows are written as CSV, not as {path.suffix}; use .csv")
 
 
-def _separator(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
-    return {"tab": "\t", r"\t": "\t", "space": " "}.get(text or "", text)
-
-
 _READING = [
     click.option(
         "--missing",
         multiple=True,
-        metavar="VALUE",
-        help="A code or word that means missing, such as -200. May be repeated.",
+        metavar="[COLUMN=]VALUE",
+        help="A code or word that means missing, such as -200 or speed=99. May be repeated.",
     ),
-    click.option(
-        "--separator", callback=_separator, metavar="CHAR", help="Between cells: , ; tab or space."
-    ),
+    click.option("--separator", metavar="CHAR", help="Between cells: , ; tab or space."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
     click.option("--encoding", metavar="NAME", help="Of a text file that is not UTF-8."),
     click.option(
@@ -64,7 +58,7 @@ _READING = [
 
 
 def reading_options(command: F) -> F:
-    """Adds `quiet`, and one parameter for each field of `io.tables.Options`."""
+    """Adds `quiet`, and one parameter for each field of `tables.reading.Options`."""
     for option in reversed(_READING):
         command = option(command)
     return command

@@ -1,6 +1,8 @@
 """`kohonen train`."""
 
+import os
 import re
+import zipfile
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -16,9 +18,17 @@ from kohonen_rs.cli.table_options import (
     row_progress,
     tell,
 )
-from kohonen_rs.support.atomic import atomic_path
+from kohonen_rs.support.atomic import (
+    atomic_file,
+    atomic_path,
+    check_output,
+    is_standard_output,
+    is_stream,
+)
 
 _SLOW_VALUES = 50_000_000
+"""Training on more values than this, over all epochs, takes long enough to show its progress."""
+_TABLE_SUFFIXES = ".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq", ".npy"
 
 
 def _shape(_: click.Context, __: click.Parameter, text: str) -> tuple[int, ...] | str:
@@ -27,6 +37,32 @@ def _shape(_: click.Context, __: click.Parameter, text: str) -> tuple[int, ...] 
     if not (sides := re.fullmatch(r"([1-9][0-9]*) ?[xX×,] ?([1-9][0-9]*)", text)):
         raise click.BadParameter("give rows and columns, such as 10x10, or auto")
     return tuple(map(int, sides.groups()))
+
+
+def _check_outputs(model: Path, targets: list[Path], table: Path) -> None:
+    """Refuse, before any work, outputs that cannot be written or that would destroy something."""
+    for path in targets:
+        check_output(path, [table])
+    files = [os.path.realpath(path) for path in targets if str(path) != os.devnull]
+    if len(set(files)) < len(files):
+        raise ValueError("--output, --report and --rows must be different files")
+    if model.suffix.lower() == ".cod":
+        raise ValueError("a .cod file cannot hold scaling and clusters; choose another suffix")
+    if model.suffix.lower() in _TABLE_SUFFIXES:
+        raise ValueError(
+            f"--output is the model, which is no {model.suffix} file; name it such as map.som, "
+            "and pass --rows for a table of the results"
+        )
+    if model.exists() and not is_stream(model) and model.stat().st_size and not _is_model(model):
+        raise ValueError(f"{model} exists and is no model; remove it, or choose another --output")
+
+
+def _is_model(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return "model.npy" in archive.namelist()
+    except zipfile.BadZipFile:
+        return False
 
 
 @click.command(context_settings={"show_default": True})
@@ -42,9 +78,17 @@ def _shape(_: click.Context, __: click.Parameter, text: str) -> tuple[int, ...] 
 @click.option("--exclude", multiple=True, metavar="A,B", help="Leave these columns out.")
 @click.option("--label", metavar="COLUMN", help="Show this column in the report; do not learn it.")
 @click.option("--topology", type=click.Choice(["rectangular", "hexagonal"]), default="rectangular")
-@click.option("--scale", type=click.Choice(["standard", "minmax", "none"]), default="standard")
+@click.option(
+    "--scale", type=click.Choice(["robust", "standard", "minmax", "none"]), default="robust"
+)
 @click.option("--epochs", type=click.IntRange(1), metavar="N", help="Passes over all rows.")
 @click.option("--seed", type=click.IntRange(0, 2**32), default=0, metavar="N")
+@click.option(
+    "--keep",
+    multiple=True,
+    metavar="[COLUMN=]VALUE",
+    help="A run of nines, such as 9999, that is a real value. May be repeated.",
+)
 @reading_options
 def train(
     table: Path,
@@ -60,58 +104,58 @@ def train(
     scale: str,
     epochs: int | None,
     seed: int,
+    keep: tuple[str, ...],
     quiet: bool,
     **reading: Any,
 ) -> None:
     """Map and cluster the rows of a table.
 
-    TABLE is a CSV, TSV, .xlsx, Parquet, .npy or SOM_PAK .dat file of any length. Its numeric
-    columns are used, and its layout is recognized; the last options are for when that fails.
+    TABLE is a CSV, TSV, Excel, Parquet, .npy or SOM_PAK .dat file of any length. Its numbers and
+    categories are used, and its layout is recognized; the last options are for when that fails.
     """
     from kohonen_rs.clusters.units import cluster_count
     from kohonen_rs.estimators.som import SOM
     from kohonen_rs.learning.geometry import Lattice
     from kohonen_rs.tables.answers import TableMap
+    from kohonen_rs.tables.features import gather_features
     from kohonen_rs.tables.fit import Fit
     from kohonen_rs.tables.reading import Options, open_table
-    from kohonen_rs.tables.reading.features import gather_features
 
     if shape != "auto":  # Impossible sizes are refused before the table is read.
         cluster_count(clusters, Lattice.checked(shape, topology, 8, False).units)
     require_csv_name(rows)
     targets = [path for path in (output, report, rows) if path is not None]
-    if len({path.resolve() for path in targets}) < len(targets):
-        raise ValueError("--output, --report and --rows must be different files")
-    if output.suffix.lower() == ".cod":
-        raise ValueError("a .cod file cannot hold scaling and clusters; choose another suffix")
-    with ExitStack() as outputs:
-        drafts = {path: outputs.enter_context(atomic_path(path, [table])) for path in targets}
-        source = open_table(table, Options(**reading))
-        with row_progress("reading", source.expected_rows, quiet) as advance:
-            features = gather_features(source, columns, exclude, label, advance)
-        notes = list(source.notes.values())
-        tell(() if quiet else [*notes, *features.describe()])
+    _check_outputs(output, targets, table)
 
-        som = SOM(
-            shape,
-            topology=topology,
-            epochs=epochs or "auto",
-            scale=None if scale == "none" else scale,
-            random_state=seed,
-            verbose=not quiet and features.values.size * (epochs or 1) > _SLOW_VALUES,
-        )
-        fit = Fit.train(som, source, features, clusters)
-        som.verbose = False
-        som.save(drafts[output])
-        tell(() if quiet else fit.describe())
+    def say(lines: list[str]) -> None:
+        tell(() if quiet else lines, err=any(map(is_standard_output, targets)))
+
+    source = open_table(table, Options(**reading))
+    with row_progress("reading", source.expected_rows, quiet) as advance:
+        features = gather_features(source, columns, exclude, label, advance, keep)
+    notes = list(source.notes.values())
+    say([*notes, *features.describe()])
+
+    som = SOM(
+        shape,
+        topology=topology,
+        epochs=epochs or "auto",
+        scale=None if scale == "none" else scale,
+        random_state=seed,
+        verbose=not quiet and features.values.size * (epochs or 1) > _SLOW_VALUES,
+    )
+    fit = Fit.train(som, source, features, clusters)
+    som.verbose = False
+    say(fit.describe())
+    with ExitStack() as outputs:  # No output is replaced until all of them are complete.
+        som.save(outputs.enter_context(atomic_path(output)))
         if report is not None:
             from kohonen_rs.tables.report import report_page
 
             page = report_page(table.name, notes, features, fit)
-            drafts[report].write_text(page, encoding="utf-8", errors="replace")
+            outputs.enter_context(atomic_path(report)).write_text(page, "utf-8", "replace")
         if rows is not None:
-            progress = row_progress("writing", features.data_rows, quiet)
-            with drafts[rows].open("wb") as file, progress as advance:
+            file = outputs.enter_context(atomic_file(rows))
+            with row_progress("writing", features.data_rows, quiet) as advance:
                 TableMap(som, fit.clusters).write(source, file, advance)
-    later = list(source.notes.values())[len(notes) :]
-    tell(() if quiet else [*later, f"wrote {', '.join(map(str, targets))}"])
+    say([*list(source.notes.values())[len(notes) :], f"wrote {', '.join(map(str, targets))}"])

@@ -1,5 +1,6 @@
 """A clustered map of a table file: what `kohonen train` makes and `kohonen predict` applies.
 
-It is saved as a plain `SOM` with more attributes: `clusters_`, the `missing_codes_` that the table
-was read with, the `table_columns_` that it had, and `table_header_`, whether it named them.
+`reading` turns a file into batches of columns. For training, `columns` judges each of them,
+`features` gathers those that can be learned, and `fit` makes the map. `answers` adds the map's
+answers to each row, and `output` spells them as CSV.
 """

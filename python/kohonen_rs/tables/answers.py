@@ -1,6 +1,6 @@
 """Writing the rows of a table back, each with its unit and cluster."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, Self
@@ -14,11 +14,29 @@ from kohonen_rs.estimators.files import load
 from kohonen_rs.estimators.som import SOM
 from kohonen_rs.estimators.som_clustering import SOMClustering
 from kohonen_rs.estimators.som_pak import read_som_pak
-from kohonen_rs.tables.reading.columns import stray_error
-from kohonen_rs.tables.reading.numbers import Numbers
-from kohonen_rs.tables.reading.output import csv_cells, header_line, row_lines
-from kohonen_rs.tables.reading.parallel import map_ahead
-from kohonen_rs.tables.reading.source import Batch, Source, counted, listing
+from kohonen_rs.tables.output import csv_cells, header_line, row_lines
+from kohonen_rs.tables.parallel import map_ahead
+from kohonen_rs.tables.reading.numbers import TRUTHS, Numbers
+from kohonen_rs.tables.reading.source import Batch, Source, counted, listing, loose_key, split_entry
+from kohonen_rs.tables.vocabulary import Words
+
+
+class _Category:
+    """A column's values. One that is spelled otherwise counts if only one of them is like it."""
+
+    def __init__(self, codes: Mapping[str, int]) -> None:
+        self._codes, self._alike = codes, dict[str, float]()
+        for value, code in codes.items():
+            self._alike[self._key(value)] = np.nan if self._key(value) in self._alike else code
+
+    def code(self, value: str) -> float:
+        """NaN for a value that training did not see."""
+        code = self._codes.get(value)
+        return self._alike.get(self._key(value), np.nan) if code is None else code
+
+    @staticmethod
+    def _key(value: str) -> str:
+        return loose_key(value).removesuffix(".0")
 
 
 class TableMap:
@@ -26,7 +44,13 @@ class TableMap:
 
     def __init__(self, som: SOM, clusters: Indices) -> None:
         self.som, self.clusters = som, clusters
-        self.missing: tuple[str, ...] = tuple(som.missing_codes_)
+        self._codes = [split_entry(entry) for entry in som.missing_codes_]
+        self.missing = tuple(value for name, value in self._codes if name is None)
+        """The codes of training that hold for every column."""
+        self._categories = {
+            at: _Category({str(value): code for code, value in enumerate(values)})
+            for at, values in som.encoding_.categories.items()
+        } | dict.fromkeys(som.encoding_.booleans, _Category(TRUTHS | {"0": 0, "1": 1}))
 
     @classmethod
     def load(cls, path: Path, n_clusters: int | str | None) -> Self:
@@ -43,29 +67,50 @@ class TableMap:
         """Write every data row with its unit, cluster and distance. Returns a summary."""
         book, answers, batches = self.som.codebook_, self._answers(), source.batches()
         first = next(batches)
-        numeric = [
-            i for i, cells in enumerate(first.columns) if not source.notation.read(cells).is_text
-        ]
-        features = self._match(source, numeric)
+        positions = self._match(source, first)
+        for name, position in zip(self.som.encoding_.column_names, positions, strict=True):
+            for value in (value for column, value in self._codes if column == name):
+                source.notations[position].add_missing(value)
 
-        def answer(batch: Batch) -> tuple[Indices, list[bytes]]:
-            found = {i: source.notation.read(batch.columns[i]) for i in {*numeric, *features}}
-            block = self.som.encoding_.encode(_block(source, batch, features, found))
-            units, distances = book.measure(block, 1)
+        def answer(batch: Batch) -> tuple[Indices, Indices, list[bytes]]:
+            block, found, unseen = self._read(source, batch, positions)
+            units, distances = book.measure(self.som.encoding_.encode(block), 1)
             cells = [csv_cells(column, found.get(i)) for i, column in enumerate(batch.columns)]
             cells += [texts.take(units[:, 0] + 1) for texts in answers.values()]
             cells.append(csv_cells(pa.array(distances[:, 0], from_pandas=True)))
-            return units, row_lines(cells)
+            return units, unseen, row_lines(cells)
 
-        rows = unusable = 0
-        for units, lines in map_ahead(answer, chain([first], batches)):
+        rows, unusable, all_unseen = 0, 0, np.zeros(len(positions), np.intp)
+        for units, unseen, lines in map_ahead(answer, chain([first], batches)):
             if not rows:
                 file.write(header_line(_header(source, [*answers, "distance"])))
             file.writelines(lines)
             rows, unusable = rows + len(units), unusable + int(np.count_nonzero(units < 0))
+            all_unseen += unseen
             advance(len(units))
+        counts = zip(positions, all_unseen, strict=True)
+        if new := [f"{source.names[at]} ({count:,})" for at, count in counts if count]:
+            source.notes["unseen"] = f"values that the map lacks count as missing: {listing(new)}"
         summary = counted(rows, "row")
         return f"{summary}, {unusable:,} with no usable value (unit -1)" if unusable else summary
+
+    def _read(
+        self, source: Source, batch: Batch, positions: list[int]
+    ) -> tuple[NDArray[np.float64], dict[int, Numbers], Indices]:
+        """The model's columns, the numeric ones by position, and each one's unseen values."""
+        block, found = np.empty((len(positions), len(batch.rows))), {}
+        unseen = np.zeros(len(positions), np.intp)
+        for at, position in enumerate(positions):
+            if at in self._categories:
+                words = Words.of(batch.columns[position], source.notations[position])
+                block[at] = words.coded(self._categories[at].code)
+                unseen[at] = np.count_nonzero(np.isnan(block[at]) & words.present)
+                continue
+            found[position] = numbers = source.numbers(batch, position)
+            if len(numbers.strays):
+                raise source.stray_error(batch, position, numbers)
+            block[at] = numbers.values
+        return block.T, found, unseen
 
     def _answers(self) -> dict[str, pa.Array]:
         """The text of each added column: first for a row with no value, then for each unit."""
@@ -78,9 +123,9 @@ class TableMap:
         }
         return {name: csv_cells(pa.array(np.append(-1, unit))) for name, unit in columns.items()}
 
-    def _match(self, source: Source, numeric: list[int]) -> list[int]:
+    def _match(self, source: Source, first: Batch) -> list[int]:
         """Where the features stand: by name if the model and the table both have names."""
-        columns, count = self.som.encoding_.columns, self.som.n_features_in_
+        columns, count = self.som.encoding_.columns, self.som.encoding_.width
         names = columns.labels if columns is not None and columns.named else []
         trained_on = self.som.table_columns_
         if names and self.som.table_header_ and source.has_header:
@@ -90,25 +135,20 @@ class TableMap:
                     f"the model needs {listing(absent)}, but it has only {listing(source.names)}"
                 )
             return [at for at in positions if at is not None]
-        if trained_on is not None and len(trained_on) == len(source.names):
-            numeric = [trained_on.index(name) for name in names]
-        if len(numeric) != count:
+        found = list(range(len(source.names)))
+        if trained_on is not None and len(trained_on) == len(found):
+            found = [trained_on.index(name) for name in names]
+        elif not self._categories:
+            found = [at for at in found if not source.numbers(first, at).is_text]
+        if len(found) != count:
+            kind = "column" if self._categories else "numeric column"
             raise source.error(
-                f"it has {counted(len(numeric), 'numeric column')} and the model has {count}; "
+                f"it has {counted(len(found), kind)} and the model has {count}; "
                 "they cannot be matched by name, because the table or the model has no names"
             )
-        used = listing([source.names[i] for i in numeric])
+        used = listing([source.names[i] for i in found])
         source.notes["match"] = f"matched by position, for lack of names: {used}"
-        return numeric
-
-
-def _block(
-    source: Source, batch: Batch, features: list[int], found: dict[int, Numbers]
-) -> NDArray[np.float64]:
-    for position in features:
-        if len(found[position].strays):
-            raise stray_error(source, batch, position, found[position])
-    return np.array([found[position].values for position in features]).T
+        return found
 
 
 def _header(source: Source, added: list[str]) -> list[str]:

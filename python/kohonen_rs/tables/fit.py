@@ -5,14 +5,19 @@ from typing import Self
 
 import numpy as np
 
-from kohonen_rs.data.columns import Columns
-from kohonen_rs.data.encoding import Encoding
-from kohonen_rs.data.table import ArrayTable, Indices
+from kohonen_rs.data.table import Indices
 from kohonen_rs.estimators.som import SOM
-from kohonen_rs.tables.reading.features import Features
-from kohonen_rs.tables.reading.source import Source, counted, listing
+from kohonen_rs.tables.features import Features
+from kohonen_rs.tables.reading.source import Source, counted, listing, split_entry
 
 _SAMPLE_ROWS = 50_000
+"""Enough to tell the topographic error to two decimals."""
+_SCALINGS = {
+    "robust": "robustly scaled",
+    "standard": "standardized",
+    "minmax": "0 to 1",
+    None: "raw",
+}
 
 
 @dataclass
@@ -32,17 +37,15 @@ class Fit:
     @classmethod
     def train(cls, som: SOM, source: Source, features: Features, n_clusters: int | str) -> Self:
         """Fit `som`, cluster it, and store in it what `TableMap` needs."""
-        encoding = Encoding(len(features.names), Columns(features.names, named=True))
-        plain = ArrayTable(features.values, "the table", encoding)
-        table, book = som.fit(plain).prepare(plain)
+        table, book = som.fit(features.table()).prepare(features.table())
         hits, total = np.zeros(som.wins_.shape, np.intp), 0.0
         for span in table.spans(table.block_rows):
             units, distances = book.measure(table.take(span), 1)
             hits += np.bincount(units[:, 0], minlength=hits.size).reshape(hits.shape)
             total += distances.sum()
         clusters, sample = som.cluster(n_clusters), table.sample(_SAMPLE_ROWS, 0)[0]
-        som.keep_table(clusters, source.options.missing, source.names, source.has_header)
-        disorder = som.topographic_error(ArrayTable(plain.take(sample), plain.name))
+        som.keep_table(clusters, _missing_codes(source), source.names, source.has_header)
+        disorder = som.topographic_error(features.table(sample))
         return cls(som, clusters, hits, total / table.rows, disorder, sample, n_clusters == "auto")
 
     @property
@@ -52,7 +55,7 @@ class Fit:
 
     def describe(self) -> list[str]:
         lattice = self.som.lattice_
-        scaling = {"standard": "standardized", "minmax": "0 to 1"}.get(self.som.scale or "", "raw")
+        scaling = _SCALINGS[self.som.scale]
         sampled = f" (on {len(self.sample):,} rows)" * (len(self.sample) < int(self.hits.sum()))
         chosen = " (chosen by silhouette; --clusters sets the number)" * self.chosen
         return [
@@ -62,3 +65,11 @@ class Fit:
             f"{counted(len(self.sizes), 'cluster')}{chosen} "
             f"of size {listing([f'{size:,}' for size in self.sizes]).replace(', ', '; ')}",
         ]
+
+
+def _missing_codes(source: Source) -> list[str]:
+    """The entries of --missing, with each column under its exact name."""
+    return [
+        value if name is None else f"{source.names[source.find(name, '--missing')]}={value}"
+        for name, value in map(split_entry, source.options.missing)
+    ]

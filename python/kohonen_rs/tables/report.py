@@ -14,11 +14,10 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from kohonen_rs.data import as_table
 from kohonen_rs.plot import maps, prototypes
 from kohonen_rs.plot.cells import palette
+from kohonen_rs.tables.features import Features
 from kohonen_rs.tables.fit import Fit
-from kohonen_rs.tables.reading.features import Features
 
 _MAX_PLANES, _MAX_PROFILE_ROWS = 40, 200
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -75,20 +74,22 @@ class _Profile:
 
     def __init__(self, features: Features, fit: Fit) -> None:
         self.features, self.sizes = features, fit.sizes
-        table, count = as_table(features.values), len(self.sizes)
+        table, count = fit.som.prepare(features.table())[0], len(self.sizes)
         sums, present = np.zeros((2, count, table.features))
-        self.labels = np.zeros((count, len(features.label_names) + 1), np.intp)
+        label = None if features.label is None else features.label.astype("category").cat
+        self.label_names = [] if label is None else list(map(str, label.categories))
+        self.labels = np.zeros((count, len(self.label_names) + 1), np.intp)
         squares, origin = np.zeros(table.features), fit.som.codebook_.weights.mean(axis=0)
         for span in table.spans(table.copied_rows):
-            clusters = fit.clusters.ravel()[fit.som.predict(table.take(span))]
-            block = table.take(span) - origin
+            clusters = fit.clusters.ravel()[fit.som.predict(features.table(span))]
+            block = features.encoding.encode(features.values[span]) - origin
             squares += np.nansum(block**2, axis=0)
             for cluster in np.unique(clusters):
                 rows = block[clusters == cluster]
                 sums[cluster] += np.nansum(rows, axis=0)
                 present[cluster] += np.count_nonzero(~np.isnan(rows), axis=0)
-            if features.label_codes is not None:
-                np.add.at(self.labels, (clusters, features.label_codes[span]), 1)
+            if label is not None:
+                np.add.at(self.labels, (clusters, label.codes.to_numpy()[span]), 1)
         overall = sums.sum(axis=0) / present.sum(axis=0)
         spread = np.sqrt(np.maximum(squares / present.sum(axis=0) - overall**2, 0))
         means = sums / np.where(present > 0, present, np.nan)
@@ -100,7 +101,7 @@ class _Profile:
         ]
 
     def summary(self) -> str:
-        label = [] if self.features.label is None else [escape(self.features.label)]
+        label = [] if self.features.label is None else [escape(self.features.label.name)]
         rows = [
             [
                 f"<th>{self.titles[cluster]}",
@@ -114,7 +115,7 @@ class _Profile:
 
     def means(self) -> str:
         rows = []
-        for column, name in enumerate(self.features.names[:_MAX_PROFILE_ROWS]):
+        for column, name in enumerate(self.features.encoding.feature_names[:_MAX_PROFILE_ROWS]):
             shades = map(_shade, [*self.scores[:, column], 0])
             texts = _rounded(self.values[:, column], self.spread[column])
             cells = (f'<td style="background:{s}">{t}' for s, t in zip(shades, texts, strict=True))
@@ -124,14 +125,15 @@ class _Profile:
     def _traits(self, cluster: int) -> str:
         scores = self.scores[cluster]
         traits = [
-            f"{'high' if scores[column] > 0 else 'low'} {escape(self.features.names[column])}"
+            f"{'high' if scores[column] > 0 else 'low'} "
+            + escape(self.features.encoding.feature_names[column])
             for column in np.argsort(-np.abs(scores), kind="stable")[:3]
             if abs(scores[column]) >= 0.5
         ]
         return ", ".join(traits) or "near the average"
 
     def _commonest(self, cluster: int) -> str:
-        counts, names = self.labels[cluster, :-1], self.features.label_names
+        counts, names = self.labels[cluster, :-1], self.label_names
         return ", ".join(
             f"{escape(names[code])} {_share(counts[code] / self.sizes[cluster])}"
             for code in np.argsort(-counts, kind="stable")[:3]
@@ -147,15 +149,15 @@ def _overview(features: Features, fit: Fit) -> Iterable[str]:
         "Dark ridges are gaps in the data.",
         lambda ax: maps.cluster_borders(som, fit.clusters, ax=maps.umatrix(som, ax=ax)),
     )
-    yield _figure("Hits", "The rows in each unit.", partial(maps.hits, som, features.values))
-    if features.label is not None and features.label_codes is not None:
-        names = np.array([*features.label_names, None], object)[features.label_codes[fit.sample]]
-        few = len(features.label_names) <= 20
+    yield _figure("Hits", "The rows in each unit.", partial(maps.hits, som, features.table()))
+    if features.label is not None:
+        names = features.label.iloc[fit.sample]
+        few = features.label.nunique() <= 20
         yield _figure(
-            features.label,
+            features.label.name,
             "Its shares in each unit." if few else "The most frequent in each unit.",
             partial(
-                maps.class_shares if few else maps.labels, som, features.values[fit.sample], names
+                maps.class_shares if few else maps.labels, som, features.table(fit.sample), names
             ),
         )
 
@@ -166,7 +168,7 @@ def _planes(features: Features, fit: Fit) -> Iterable[str]:
         maps.cluster_borders(fit.som, fit.clusters, ax=ax, color="white", linewidth=0.8)
         ax.set_axis_off()
 
-    for column, name in enumerate(features.names[:_MAX_PLANES]):
+    for column, name in enumerate(features.encoding.feature_names[:_MAX_PLANES]):
         yield _figure(name, "", partial(draw, column), (2.5, 2.2))
 
 
@@ -212,7 +214,7 @@ def _list(lines: Iterable[str]) -> str:
 
 
 def _only_first(limit: int, features: Features) -> str:
-    count = len(features.names)
+    count = len(features.encoding.feature_names)
     return f"These are the first {limit} of {count:,} columns." if count > limit else ""
 
 

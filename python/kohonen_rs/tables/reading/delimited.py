@@ -6,61 +6,84 @@ another length or a line break in a cell, the slower `csv` module takes over.
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
+from numpy.typing import NDArray
 
 from kohonen_rs.support.text import text_lines
 from kohonen_rs.tables.reading.grid import Grid
-from kohonen_rs.tables.reading.header import Record, is_blank
+from kohonen_rs.tables.reading.layout import Record, is_blank, usual
 from kohonen_rs.tables.reading.numbers import Array, looks_like_number
 from kohonen_rs.tables.reading.source import Batch, Options
 
-SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
+_SEPARATOR_WORDS = {"tab": "\t", r"\t": "\t", "space": " "}
+_WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)', re.ASCII)
 _BLOCK_BYTES = 4 << 20
+_LONGEST_CELL = 1 << 26
+"""In characters. The `csv` module's own limit is too small for a country's outline."""
+
+
+class _Split(NamedTuple):
+    """How well a separator splits the first rows."""
+
+    regular: float
+    """The share of rows that have the usual length."""
+    numeric: float
+    """The share of cells that are numbers."""
 
 
 class Delimited(Grid):
-    """A text file with a separator between cells."""
+    """A text file with a separator between cells. The separator " " is any run of blanks."""
+
+    separator: str
 
     def __init__(self, path: Path, options: Options) -> None:
         super().__init__(path, options)
-        if options.separator is not None and not re.fullmatch(r"[\t -!#-~]", options.separator):
-            raise ValueError(f"--separator must be one ASCII character; got {options.separator!r}")
-        self.separator = options.separator or self._find_separator()
-        head = self._head(self._records())
-        header = self._find_header(head)
-        body = [record for record in head if record.row >= self.first_row]
-        if header is not None and self._has_row_names(header, body):
-            header = Record(header.row, ["", *header.cells])
-        if header is None and "titles" in self.notes and self._is_split_number(body):
-            raise self.error(
-                "it could be one column with decimal commas, or two columns; "
-                "pass --separator ';' for one, or --separator ',' for two"
-            )
-        self._find_decimal(self._lay_out(head, header).columns, self.separator)
-        if (self.separator, self.notation.decimal) != (",", ".") and self.width > 1:
-            between = SEPARATORS.get(self.separator, repr(self.separator))
-            marks = "commas" if self.notation.decimal == "," else "points"
+        given = _SEPARATOR_WORDS.get(options.separator or "", options.separator)
+        if given is not None and not re.fullmatch(r"[\t -!#-~]", given):
+            raise ValueError(f"--separator must be one ASCII character; got {given!r}")
+        csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+        self._aligned: NDArray[np.intp] | None = None
+        self.separator = given or self._find_separator()
+        if self.separator == " ":
+            self._aligned = self._find_alignment()
+        first = self._lay_out()
+        self._find_decimal(first.columns)
+        if (self.separator != "," or self.decimal == ",") and self.width > 1:
+            between = _SEPARATORS.get(self.separator, repr(self.separator))
+            marks = "commas" if self.decimal == "," else "points"
             self.notes["format"] = f"read with {between} between cells, and decimal {marks}"
-        row_bytes = np.mean([len(",".join(record.cells)) + 1 for record in body])
+        row_bytes = np.mean([len(",".join(record.cells)) + 1 for record in self._layout.rows])
         self.expected_rows = int(path.stat().st_size / row_bytes)
 
     def _records(self) -> Iterator[Record]:
         return self._parse(self.separator, strict=True)
 
-    def _parse(self, separator: str, strict: bool) -> Iterator[Record]:
-        lines, line = text_lines(self.path, self.options.encoding), 0
-        lines = (f"{text.strip()}\n" for text in lines) if separator == " " else lines
+    def _parse(self, separator: str, strict: bool, skipped: int = 0) -> Iterator[Record]:
+        lines = islice(text_lines(self.path, self.options.encoding), skipped, None)
+        if separator == " ":
+            yield from map(self._split_at_blanks, enumerate(lines, skipped + 1))
+            return
+        # Leading comments are parsed one by one, since a quote in them need not be closed.
+        for text in lines:
+            if not text.startswith("# "):
+                lines = chain([text], lines)  # type: ignore[assignment]
+                break
+            skipped += 1
+            yield Record(skipped, next(csv.reader([text.rstrip()], delimiter=separator)))
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+        line = skipped
         try:
-            for row, cells in enumerate(reader, 1):
-                line = reader.line_num
+            for row, cells in enumerate(reader, skipped + 1):
+                line = skipped + reader.line_num
                 yield Record(row, cells)
         except csv.Error as error:
             raise self.error(
@@ -68,23 +91,54 @@ class Delimited(Grid):
                 "look there for a quote that is not closed, or pass --separator"
             ) from None
 
+    def _split_at_blanks(self, line: tuple[int, str]) -> Record:
+        """In aligned columns, a word's place tells where a cell is empty or has several words."""
+        row, text = line
+        plain = text.isascii() and '"' not in text
+        cells = (
+            text.split() if plain else [a.replace('""', '"') or b for a, b in _WORD.findall(text)]
+        )
+        record, spans = Record(row, cells), self._aligned
+        if spans is None or len(cells) == len(spans) or "  " not in text or record.is_comment:
+            return record
+        placed = [""] * len(spans)
+        for cell, word in zip(cells, _WORD.finditer(text.expandtabs()), strict=False):
+            overlap = np.minimum(spans[:, 1], word.end()) - np.maximum(spans[:, 0], word.start())
+            placed[overlap.argmax()] += f" {cell}"
+        return Record(row, [cell.strip() for cell in placed])
+
+    def _find_alignment(self) -> NDArray[np.intp] | None:
+        """Where each column starts and ends in a line, if the columns keep clear of each other."""
+        if not (head := [r for r in self._head(self._records()) if r.numbers and not r.is_comment]):
+            return None
+        length, rows = usual(head, lambda record: len(record.cells)), {r.row for r in head}
+        lines = enumerate(islice(text_lines(self.path, self.options.encoding), head[-1].row), 1)
+        found = ([w.span() for w in _WORD.finditer(t.expandtabs())] for n, t in lines if n in rows)
+        words = np.array([spans for spans in found if len(spans) == length]).reshape(-1, length, 2)
+        if not len(words):
+            return None
+        starts, ends = words[..., 0].min(axis=0), words[..., 1].max(axis=0)
+        return np.column_stack([starts, ends]) if (ends[:-1] <= starts[1:]).all() else None
+
     def _cells(self) -> Iterator[Batch]:
-        row = self.first_row
+        row, skipped = self.first_row, 0
         with suppress(pa.ArrowInvalid):
             if self.options.encoding is None and self.separator != " " and self._plain_titles():
                 for columns in self._regular_batches():
                     if any(map(_needs_care, columns)):
                         break
-                    yield Batch(np.arange(row, row + len(columns[0])), columns)
-                    row += len(columns[0])
+                    count = len(columns[0])
+                    yield Batch(np.arange(row, row + count), [*columns, pa.repeat("", count)])
+                    row, skipped = row + count, row + count - 1
                 else:
                     return
-        yield from self._gather(record for record in self._records() if record.row >= row)
+        records = self._parse(self.separator, strict=True, skipped=skipped)
+        yield from self._gather(record for record in records if record.row >= row)
 
     def _plain_titles(self) -> bool:
         """Whether each row above the data is one line, since pyarrow skips lines."""
-        above = zip(range(1, self.first_row), self._records(), strict=False)
-        return not any(re.search("[\r\n]", cell) for _, record in above for cell in record.cells)
+        above = islice(self._records(), self.first_row - 1)
+        return not any(re.search("[\r\n]", cell) for record in above for cell in record.cells)
 
     def _regular_batches(self) -> Iterator[list[Array]]:
         names = list(map(str, range(self.width)))
@@ -104,36 +158,62 @@ class Delimited(Grid):
 
     def _find_separator(self) -> str:
         """The one that gives rows of equal length with the most numbers; on a tie, the first."""
-        scores = {}
-        for separator in SEPARATORS:
+        splits = {}
+        for separator in _SEPARATORS:
             with suppress(ValueError):
-                scores[separator] = _fitness(self._head(self._parse(separator, strict=False)))
-        best = max(scores, key=scores.__getitem__, default=",")
-        # Spaces also split dates and names, so they count only if nothing else does.
-        others = {mark: score for mark, score in scores.items() if mark != " " and score[1]}
-        if best == " " and others and not (scores[" "][1] and scores[" "][0] > 1.9):
-            best = max(others, key=others.__getitem__)
-        return best if scores.get(best, (0, False))[1] else "\t"
+                if split := _judge(self._head(self._parse(separator, strict=False))):
+                    splits[separator] = split
+        blanks = splits.pop(" ", None)
+        if not splits:
+            return " " if blanks else "\t"
+        best = max(splits, key=lambda separator: sum(splits[separator]))
+        other = splits[best]
+        # Blanks also split dates and names such as "Lot 7", so more numbers alone do not count.
+        if blanks and sum(blanks) > sum(other) and blanks.regular >= other.regular:
+            clearly = blanks.regular > other.regular or not other.numeric or blanks.numeric > 0.9
+            return " " if clearly else best
+        return best
 
-    def _has_row_names(self, header: Record, body: list[Record]) -> bool:
-        """R's write.table leaves the name of the first column out. Commas could be decimal."""
-        longer = all(len(record.cells) == len(header.cells) + 1 for record in body)
-        return longer and self.separator != "," and not all(is_blank(r.cells[-1]) for r in body)
+    def _fit_header(self, header: Record | None, body: list[Record]) -> Record | None:
+        data = [record.cells for record in body if self._layout.is_data(record)]
+        # Where no number has a point, a cell too many may be the end of one with a decimal comma.
+        no_points = self.decimal != "." and not any("." in cell for row in data for cell in row)
+        may_be_split = self.separator == "," and no_points and data
+        may_be_split = may_be_split and all(looks_like_number(",".join(r[-2:])) for r in data)
+        if header is None:
+            titled = (
+                self._layout.rows[0].row < self.first_row and len(self._layout.rows[0].cells) < 2
+            )
+            if may_be_split and titled and self._layout.length == 2 and not self.options.separator:
+                raise self.error(
+                    "it could be one column with decimal commas, or two columns; "
+                    "pass --separator ';' for one, or --separator ',' for two"
+                )
+            return None
+        if data and all(len(row) == len(header.cells) + 1 for row in data):
+            if may_be_split:
+                raise self.error(
+                    "each row has a cell outside the table's columns; pass --decimal '.' if the "
+                    "first column only lacks a name, or else put numbers with commas in quotes"
+                )
+            # R leaves out the name of the column of row names, which all differ.
+            names = {row[0] for row in data if not re.fullmatch(r"-?\d+[.,]\d*", row[0])}
+            if len(names) == len(data) and not all(is_blank(row[-1]) for row in data):
+                return Record(header.row, ["", *header.cells])
+        is_title = self.separator == " " and len(header.cells) != self._layout.length
+        return None if is_title and self.options.header_row is None else header
 
-    def _is_split_number(self, body: list[Record]) -> bool:
-        guessed = self.options.separator is None and self.separator == ","
-        return guessed and all(looks_like_number(",".join(record.cells)) for record in body)
 
-
-def _fitness(head: list[Record]) -> tuple[float, bool]:
-    """The share of rows of the usual length plus that of numbers, and whether rows are split."""
-    rows = [record.cells for record in head[len(head) // 2 :]]
-    if not rows:
-        return 0, False
-    length, count = Counter(map(len, rows)).most_common(1)[0]
-    cells = [cell.strip() for row in rows for cell in row if not is_blank(cell)]
-    numbers = sum(looks_like_number(cell) is not None for cell in cells) / len(cells)
-    return (count / len(rows) + numbers, True) if length > 1 else (0, False)
+def _judge(head: list[Record]) -> _Split | None:
+    """None if the usual row is not split at all."""
+    rows = [record for record in head if not record.is_comment]
+    if not rows or (length := usual(rows, lambda record: len(record.cells))) < 2:
+        return None
+    regular = [record for record in rows if len(record.cells) == length]
+    # Split at blanks, "1, 2" would give two numbers as well.
+    cells = [c.strip() for record in regular[len(regular) // 2 :] for c in record.cells]
+    numbers = [bool(looks_like_number(c)) and c[-1] != "," for c in cells if not is_blank(c)]
+    return _Split(len(regular) / len(rows), sum(numbers) / len(numbers))
 
 
 def _needs_care(column: Array) -> bool:

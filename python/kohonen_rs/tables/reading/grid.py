@@ -1,34 +1,27 @@
-"""Tables that people lay out themselves: cells of text among titles, gaps and totals."""
+"""Tables that people lay out themselves: cells of text among titles, gaps, totals and notes."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from kohonen_rs.tables.reading.header import (
-    BLANK,
-    AmbiguousHeaderError,
-    Record,
-    find_header,
-    is_blank,
-)
-from kohonen_rs.tables.reading.numbers import Array, Notation, decimal_mark, mask
-from kohonen_rs.tables.reading.source import (
-    Batch,
-    Source,
-    batch_rows,
-    counted,
-    distinct_names,
-    listing,
-)
+from kohonen_rs.tables.reading.layout import BLANK, Layout, Record, is_blank, usual
+from kohonen_rs.tables.reading.numbers import Array, decimal_mark, mask
+from kohonen_rs.tables.reading.source import Batch, Source, batch_rows, distinct_names
 
-_HEAD_ROWS, _HEAD_CELLS = 200, 20_000
-_TOTAL = re.compile(r"\s*((grand )?totals?|sum)[\s:]*", re.IGNORECASE)
+HEAD_ROWS = 200
+"""The rows by which a file's layout is judged."""
+_HEAD_CELLS, _FEWEST_HEAD_ROWS = 20_000, 12
+"""A wide table is judged by fewer rows."""
+_MOST_NOTES = 1_000
+"""The longest run of comments above a table that is looked at, and of notes under it, in rows."""
+_TOTAL = re.compile(r"(?i)\btota+l|^\s*(sum|all)\W*$|summe|gesamt")
+_TOTAL_TOLERANCE = 1e-3
+"""Relative. Published figures are rounded one by one, so they do not quite add up."""
 
 
 class Grid(Source):
@@ -36,144 +29,202 @@ class Grid(Source):
 
     ragged = False
     """Whether the format leaves out the empty cells at the end of a row."""
+    separator: str | None = None
     first_row: int
     width: int
-    """The number of cells in a usual row."""
 
     def _records(self) -> Iterator[Record]:
         raise NotImplementedError
 
     def _cells(self) -> Iterator[Batch]:
-        """Every row from `first_row` on, as `width` columns of text."""
+        """Every row from `first_row` on, as `width` columns of text, and one for any excess."""
         return self._gather(record for record in self._records() if record.row >= self.first_row)
+
+    def _fit_header(self, header: Record | None, body: list[Record]) -> Record | None:
+        """The header with a cell for each column, or None if it turns out to be a title."""
+        return header
 
     def _head(self, records: Iterable[Record]) -> list[Record]:
         """The first rows that hold something, from the header on if the user has named it."""
-        head, cells = list[Record](), 0
+        head, rows, cells = list[Record](), 0, 0
         for record in records:
             wanted = record.row >= (self.options.header_row or 0)
             if wanted and record.row not in self.options.skip_rows and record.filled:
                 head.append(record)
-                cells += len(record.cells)
-            if len(head) == _HEAD_ROWS or (cells > _HEAD_CELLS and len(head) >= 12):
+                if not record.is_comment or len(head) > _MOST_NOTES:
+                    rows, cells = rows + 1, cells + len(record.cells)
+            if rows == HEAD_ROWS or (cells > _HEAD_CELLS and rows >= _FEWEST_HEAD_ROWS):
                 break
         return head
 
-    def _find_header(self, head: list[Record]) -> Record | None:
-        if not head:
+    def _lay_out(self) -> Batch:
+        """Find the header, settle the columns and their names, and return the first rows."""
+        if not (head := self._head(self._records())):
             raise self.error("it has no data rows")
-        if (row := self.options.header_row) is not None:
-            if row and head[0].row != row:
-                raise self.error(f"--header-row is {row}, but that row is empty")
-            self.first_row = row + 1
-            return head[0] if row else None
-        try:
-            header, self.first_row = find_header(head, self.notation.words)
-        except AmbiguousHeaderError as error:
-            raise self.error(str(error)) from None
-        if titles := [r.row for r in head if r.row < self.first_row and r is not header]:
-            self.notes["titles"] = f"left out as a title: row {listing(titles, 5)}"
-        return header
-
-    def _lay_out(self, head: list[Record], header: Record | None) -> Batch:
-        """Settle the columns and their names, and return the first rows."""
+        self._layout = Layout(head, self.missing_words(), self.separator == " ")
+        header, self.first_row = self._find_header(head[0])
+        if not (body := [record for record in self._layout.rows if record.row >= self.first_row]):
+            raise self.error("it has no data rows")
+        header = self._fit_header(header, body)
+        above = [r.row for r in head if r.row < self.first_row]
+        self.leave_out("titles", [row for row in above if not header or row != header.row])
         self.has_header = header is not None
-        body = [len(record.cells) for record in head if record.row >= self.first_row]
-        if not body:
-            raise self.error("it has no data rows")
-        titles = [] if header is None else header.cells
-        usual = max(body) if self.ragged else max(sorted(set(body))[::-1], key=body.count)
-        self.width = max(usual, len(titles))
-        batches = self._cells()
-        first = next(batches)
-        self._begun: Iterator[Batch] | None = chain([first], batches)
-        titles = ["" if is_blank(title) else title for title in titles]
-        titles += [""] * (self.width - len(titles))
-        room = self.width if header is None or self.ragged else len(header.cells)
-        self._kept = [i for i in range(room) if titles[i] or not _blank(first.columns[i]).all()]
-        self.names = distinct_names(titles[i] for i in self._kept)
         if header is None:
             self.notes["header"] = "no header found: columns are named by their position"
-        return first
+        elif header.numbers or header.row in (r.row for r in head if r.is_comment):
+            self.notes["header"] = f"took the column names from row {header.row}"
 
-    def _find_decimal(self, columns: Sequence[Array], separator: str | None) -> None:
-        if self.options.decimal is not None:
-            return
-        decimal, doubtful = decimal_mark(columns, separator)
-        if doubtful:
-            raise self.error(
-                f"{doubtful!r} could have a decimal mark or a thousands mark; "
-                "pass --decimal '.' or --decimal ','"
-            )
-        self.notation = Notation(decimal, self.options.missing)
+        titles = ["" if is_blank(title) else title for title in header.cells] if header else []
+        self.width = max(usual(body, lambda record: len(record.cells)), len(titles))
+        room = self.width if header is None or self.ragged else len(titles)
+        self._titles = titles + [""] * (self.width - len(titles))
+        batches = self._filled()
+        if (first := next(batches, None)) is None:
+            raise self.error("it has no data rows")
+        self._begun: Iterator[Batch] | None = chain([first], batches)
+        data = first.where(np.arange(len(first.rows)) < self._notes_start(first))
+        self._kept = [
+            i for i in range(room) if self._titles[i] or not _blank(data.columns[i]).all()
+        ]
+        self.names = distinct_names(self._titles[i] for i in self._kept)
+        return data
+
+    def _find_header(self, first: Record) -> tuple[Record | None, int]:
+        if (row := self.options.header_row) is None:
+            try:
+                return self._layout.header()
+            except ValueError as error:
+                raise self.error(str(error)) from None
+        if row and first.row != row:
+            raise self.error(f"--header-row is {row}, but that row is empty")
+        return self._layout.uncommented(first) if row else None, row + 1
+
+    def _find_decimal(self, columns: Sequence[Array]) -> None:
+        if self.decimal is None:
+            self.decimal, doubtful = decimal_mark(columns, self.separator)
+            if doubtful:
+                raise self.error(
+                    f"{doubtful!r} could have a decimal mark or a thousands mark; "
+                    "pass --decimal '.' or --decimal ','"
+                )
 
     def _read(self) -> Iterator[Batch]:
-        outside = sorted(set(range(self.width)) - set(self._kept))
-        held, empty, batches = None, 0, 0
-        cells, self._begun = self._begun or self._cells(), None
-        for batch in cells:
+        """A batch waits for the next one with data, since it may hold the end of the table."""
+        batches, self._begun = self._begun or self._filled(), None
+        held, is_whole = next(batches), True
+        for batch in batches:
+            if self._data_end(batch) or len(batch.rows) > _MOST_NOTES:
+                yield self._columns(held)
+                held, is_whole = batch, False
+            else:
+                pairs = zip(held.columns, batch.columns, strict=True)
+                held = Batch(np.append(held.rows, batch.rows), list(map(pa.concat_arrays, pairs)))
+        end = self._notes_start(held)
+        self.leave_out("notes under the table", held.rows[end:])
+        last = self._columns(held.where(np.arange(len(held.rows)) < end))
+        if self._ends_in_totals(last, is_whole):
+            self.leave_out("totals", last.rows[-1:])
+            last = last.where(last.rows != last.rows[-1])
+        yield last
+
+    def _filled(self) -> Iterator[Batch]:
+        """The rows under the header, but for empty ones, comments and repeats of the header."""
+        for batch in self._cells():
             batch = batch.where(~np.isin(batch.rows, self.options.skip_rows))
-            for position in outside:
-                if not (blank := _blank(batch.columns[position])).all():
-                    at = int(blank.argmin())
-                    raise self._overflow(batch.rows[at], batch.columns[position][at].as_py())
-            batch = Batch(batch.rows, [batch.columns[i] for i in self._kept])
-            filled = _filled_rows(batch)
-            empty += int(np.count_nonzero(~filled))
-            if filled.any():
-                if held is not None:
-                    yield held
-                held, batches = batch.where(filled), batches + 1
-        if empty:
-            self.notes["empty"] = f"left out: {counted(empty, 'empty row')}"
-        if held is not None:
-            yield self._without_totals(held, whole=batches == 1)
+            batch = self._without("empty", batch, _all(batch, lambda _, cells: _blank(cells)))
+            marked = mask(pc.match_substring_regex(batch.columns[0], r"^\s*(#\D|#$|%|//)"))
+            marked[marked] = [_record(batch, at).is_comment for at in np.flatnonzero(marked)]
+            batch = self._without("comments", batch, marked)
+            if self.has_header and self._layout.has_words(self._titles):
+                titles = [*self._titles, ""]
+                same = _all(batch, lambda i, cells, t=titles: mask(pc.equal(cells, t[i])))
+                batch = self._without("repeats of the header", batch, same)
+            if len(batch.rows):
+                yield batch
+
+    def _without(self, what: str, batch: Batch, unwanted: NDArray[np.bool_]) -> Batch:
+        self.leave_out(what, batch.rows[unwanted])
+        return batch.where(~unwanted)
 
     def _gather(self, records: Iterator[Record]) -> Iterator[Batch]:
-        short = 0
         while part := list(islice(records, batch_rows(4 * self.width))):
             for record in part:
-                cells = record.cells
-                if len(cells) == self.width:
-                    continue
-                if record.row not in self.options.skip_rows:
-                    if extra := [cell for cell in cells[self.width :] if not is_blank(cell)]:
-                        raise self._overflow(record.row, extra[0])
-                    if not self.ragged and len(cells) < self.width and record.filled and not short:
-                        short = record.row
-                cells[:] = cells[: self.width] + [""] * (self.width - len(cells))
-            if short:
-                self.notes["short"] = f"rows that end early, first row {short}, have missing values"
-            columns: Any = zip(*(record.cells for record in part), strict=True)
+                cells, excess = record.cells, ""
+                if len(cells) != self.width:
+                    if len(cells) < self.width and not self.ragged and "short" not in self.notes:
+                        self._note_if_short(record)
+                    excess = next((c for c in cells[self.width :] if not is_blank(c)), "")
+                    cells[:] = cells[: self.width] + [""] * (self.width - len(cells))
+                cells.append(excess)
+            columns = zip(*(record.cells for record in part), strict=True)
             rows = np.array([record.row for record in part])
             yield Batch(rows, [pa.array(column, pa.string()) for column in columns])
 
-    def _overflow(self, row: int, cell: str) -> ValueError:
-        return self.error(
-            f"row {row} has {cell[:40]!r} outside the table's columns. Look there for a separator "
-            "inside a value without quotes; or pass --header-row, --separator or --skip-row"
-        )
+    def _note_if_short(self, record: Record) -> None:
+        wanted = record.row not in self.options.skip_rows and not record.is_comment
+        if wanted and record.numbers:
+            self.notes["short"] = f"rows that end early, from row {record.row}, have missing values"
 
-    def _without_totals(self, batch: Batch, whole: bool) -> Batch:
-        """Drop a last row that is called a total. If the table is `whole`, it must add up too."""
-        last = [column[-1].as_py() for column in batch.columns]
-        if len(batch.rows) < 3 or not any(map(_TOTAL.fullmatch, last)):
-            return batch
-        columns = (self.notation.read(column).values for column in batch.columns)
-        if whole and not any(v[-1] and np.isclose(np.nansum(v[:-1]), v[-1], 1e-3) for v in columns):
-            return batch
-        self.notes["totals"] = f"left out as a row of totals: row {batch.rows[-1]}"
-        return batch.where(batch.rows != batch.rows[-1])
+    def _columns(self, batch: Batch) -> Batch:
+        """The table's columns. A cell outside them means that the row was split wrongly."""
+        for position in sorted(set(range(self.width + 1)) - set(self._kept)):
+            if not (blank := _blank(batch.columns[position])).all():
+                at = int(blank.argmin())
+                cell = batch.columns[position][at].as_py()
+                raise self.error(
+                    f"row {batch.rows[at]} has {cell[:40]!r} outside the table's columns. Look "
+                    "there for a separator inside a value without quotes; or pass --header-row, "
+                    "--separator or --skip-row"
+                )
+        return Batch(batch.rows, [batch.columns[i] for i in self._kept])
+
+    def _data_end(self, batch: Batch) -> int:
+        """The position after the last row that is surely data."""
+        ends = range(len(batch.rows), max(len(batch.rows) - _MOST_NOTES, 0), -1)
+        found = (end for end in ends if self._layout.is_data(_record(batch, end - 1)))
+        return next(found, ends.stop)
+
+    def _notes_start(self, batch: Batch) -> int:
+        for at in range(max(self._data_end(batch), 1), len(batch.rows)):
+            after_gap = batch.rows[at] > batch.rows[at - 1] + 1
+            if self._layout.opens_notes(_record(batch, at), after_gap):
+                return at
+        return len(batch.rows)
+
+    def _ends_in_totals(self, batch: Batch, is_whole: bool) -> bool:
+        """Whether the last row holds the sums of all others: in one column if it is called a
+        total, and otherwise in all, of which there must be two."""
+        values = self._values(batch)
+        last, sums = values[:, -1], np.nansum(values[:, :-1], axis=1)
+        is_called = any(map(_TOTAL.search, _record(batch, len(batch.rows) - 1).cells))
+        stated = ~np.isnan(last) & (last != 0)
+        if not is_called and not (stated.sum() > 1 and (abs(last) >= abs(sums) / 2)[stated].all()):
+            return False
+        if not is_whole:  # Only a suspect row costs a second pass over a long file.
+            earlier = (part.where(part.rows < batch.rows[0]) for part in self._filled())
+            sums += sum(np.nansum(self._values(self._columns(part)), axis=1) for part in earlier)
+        terms = np.count_nonzero(np.nan_to_num(values[:, :-1]), axis=1)
+        adds_up = np.isclose(sums, last, _TOTAL_TOLERANCE, 0)
+        adds_up &= (terms >= (2 if is_called else 5)) | (not is_whole)
+        return bool(adds_up[stated].any() if is_called else adds_up[stated].all())
+
+    def _values(self, batch: Batch) -> NDArray[np.float64]:
+        return np.array([self.numbers(batch, i).values for i in range(len(batch.columns))])
+
+
+def _record(batch: Batch, at: int) -> Record:
+    return Record(int(batch.rows[at]), [column[at].as_py() for column in batch.columns])
 
 
 def _blank(column: Array) -> NDArray[np.bool_]:
     return mask(pc.match_substring_regex(column, BLANK))
 
 
-def _filled_rows(batch: Batch) -> NDArray[np.bool_]:
-    filled = np.zeros(len(batch.rows), bool)
-    for column in batch.columns:
-        filled[~filled] = ~_blank(column.filter(pa.array(~filled)) if filled.any() else column)
-        if filled.all():
+def _all(batch: Batch, test: Callable[[int, Array], NDArray[np.bool_]]) -> NDArray[np.bool_]:
+    """The rows in which every cell passes. A column is tested only where those before it did."""
+    passed = np.ones(len(batch.rows), bool)
+    for position, column in enumerate(batch.columns):
+        if not passed.any():
             break
-    return filled
+        passed[passed] = test(position, column if passed.all() else column.filter(passed))
+    return passed

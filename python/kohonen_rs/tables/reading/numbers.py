@@ -14,8 +14,10 @@ Array = Any
 """A pyarrow array."""
 
 MISSING_WORDS = "", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null"
+TRUTHS = {"false": 0, "true": 1}
 _SPACES = " \u00a0\u202f'’"
 _EVIDENCE_CELLS = 300
+"""How many cells of each column may vote for a decimal mark."""
 
 
 def _pattern(decimal: str, groups: str) -> str:
@@ -24,7 +26,8 @@ def _pattern(decimal: str, groups: str) -> str:
 
 
 _WITH_POINT, _WITH_COMMA = _pattern(".", f",{_SPACES}"), _pattern(",", f".{_SPACES}")
-looks_like_number = re.compile(f"{_WITH_POINT}|{_WITH_COMMA}").match
+NUMBER = f"{_WITH_POINT}|{_WITH_COMMA}"
+looks_like_number = re.compile(NUMBER).match
 
 
 class Numbers(NamedTuple):
@@ -47,7 +50,7 @@ class Numbers(NamedTuple):
 
 
 class Notation:
-    """How a table writes its numbers and its missing values.
+    """How a column writes its numbers and its missing values.
 
     With no `decimal` mark known, a point is taken for it, but a comma is not taken for grouping.
     """
@@ -55,17 +58,22 @@ class Notation:
     def __init__(self, decimal: str | None, missing: Iterable[str]) -> None:
         self.decimal = decimal or "."
         self.groups = _SPACES + {".": ",", ",": ".", None: ""}[decimal]
-        self.words, self.codes = list(MISSING_WORDS), []
+        self.words, self.codes = list(MISSING_WORDS), list[float]()
         for entry in missing:
-            self.words.append(entry.strip().lower())
-            with suppress(ValueError):
-                self.codes.append(float(entry.replace(",", ".")))
+            self.add_missing(entry)
+
+    def add_missing(self, entry: str) -> None:
+        self.words.append(entry.strip().lower())
+        with suppress(ValueError):
+            self.codes.append(float(entry.replace(",", ".").replace("−", "-")))
 
     def read(self, column: Array) -> Numbers:
         if not pa.types.is_string(column.type):
             return self._read_typed(column)
         spelled, words = column, None
-        values = _cast(column) if self.decimal == "." else None
+        if not pc.min(lengths := pc.binary_length(column)).as_py():
+            spelled = pc.if_else(lengths.cast(pa.bool_()), column, None)
+        values = _cast(spelled) if self.decimal == "." else None
         if values is None:
             spelled = self.without_missing(column)
             ungrouped = self.decimal == "." or not pc.any(contains(spelled, ".")).as_py()
@@ -100,7 +108,7 @@ class Notation:
             return Numbers(
                 np.full(len(column), np.nan), np.flatnonzero(mask(column.is_valid())), None
             )
-        values = _to_numpy(column.cast(pa.float64(), safe=False))
+        values = np.asarray(column.cast(pa.float64(), safe=False))
         return self._checked(values, None, None, np.float32 if kind == pa.float32() else np.float64)
 
     def _checked(self, values: Any, words: Any, spelled: Array | None, precision: Any) -> Numbers:
@@ -122,7 +130,7 @@ def decimal_mark(columns: Sequence[Array], separator: str | None) -> tuple[str |
     marked = np.flatnonzero(mask(pc.or_(contains(text, "."), contains(text, ","))))
     owners = np.searchsorted(np.cumsum([len(column) for column in columns]), marked, "right")
     early = np.arange(len(marked)) - np.searchsorted(owners, owners) < _EVIDENCE_CELLS
-    cells, owners = pc.utf8_trim_whitespace(text.take(_from_numpy(marked[early]))), owners[early]
+    cells, owners = pc.utf8_trim_whitespace(text.take(marked[early])), owners[early]
     point, comma = (mask(pc.match_substring_regex(cells, p)) for p in (_WITH_POINT, _WITH_COMMA))
     counted = (2 * np.bincount(owners, point | comma) >= np.bincount(owners))[owners]
     points, commas = (np.count_nonzero(counted & only) for only in (point > comma, comma > point))
@@ -143,8 +151,11 @@ def as_text(column: Array) -> Array:
     try:
         return column.cast(pa.string())
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-        cells = [None if cell is None else str(cell) for cell in column.to_pylist()]
-        return pa.array(cells, pa.string())
+        return spelled_out(column.to_pylist())
+
+
+def spelled_out(cells: Iterable[object]) -> Array:
+    return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
 
 
 def contains(text: Array, part: str) -> Array:
@@ -153,29 +164,13 @@ def contains(text: Array, part: str) -> Array:
 
 def mask(flags: Array) -> NDArray[np.bool_]:
     """Null counts as false."""
-    flags = flags.fill_null(False) if flags.null_count else flags
-    return _to_numpy(flags.cast(pa.uint8())).astype(bool)
-
-
-def _to_numpy(column: Array) -> NDArray[Any]:
-    """`to_numpy` imports pandas, which a table without gaps need not wait for."""
-    if column.null_count:
-        return np.asarray(column.to_numpy(zero_copy_only=False))
-    return np.frombuffer(
-        column.buffers()[1], str(column.type), len(column), column.offset * column.type.byte_width
-    )
-
-
-def _from_numpy(values: NDArray[Any]) -> Array:
-    """So does `pa.array`."""
-    kind = pa.from_numpy_dtype(values.dtype)
-    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
+    return np.array(flags.fill_null(False) if flags.null_count else flags)
 
 
 def _cast(text: Array) -> NDArray[np.float64] | None:
     try:
         if len(text) > 1024:
             text[:64].cast(pa.float64())  # Failing is slow, so a column of words fails here.
-        return _to_numpy(text.cast(pa.float64()))
+        return np.asarray(text.cast(pa.float64()))
     except pa.ArrowInvalid:
         return None

@@ -1,5 +1,6 @@
 """Formats that say for themselves where the columns are: Parquet, NumPy and SOM_PAK."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kohonen_rs.estimators.som_pak_file import SomPakFile
-from kohonen_rs.tables.reading.numbers import Array, as_text
+from kohonen_rs.tables.reading.numbers import Array, as_text, spelled_out
 from kohonen_rs.tables.reading.source import Batch, Options, Source, batch_rows, distinct_names
 
 
@@ -27,7 +28,8 @@ class Parquet(Source):
         with self._opened() as file:
             for batch in file.iter_batches(batch_rows(len(self.names))):
                 batch.validate(full=True)
-                yield Batch(np.arange(row, row + len(batch)), list(map(_plain, batch.columns)))
+                columns = list(map(_plain, batch.columns, batch.schema))
+                yield Batch(np.arange(row, row + len(batch)), columns)
                 row += len(batch)
             if row - 1 != self.expected_rows:
                 raise pa.ArrowInvalid(f"it has {row - 1} of its {self.expected_rows} rows")
@@ -79,6 +81,7 @@ class SomPakData(Source):
         self.has_header, self._labeled = self._file.names is not None, self._file.has_labels()
         names = self._file.names or [""] * self._file.dimension
         self.names = distinct_names([*names, *["label"] * self._labeled])
+        self.label_column = len(names) if self._labeled else None
 
     def _read(self) -> Iterator[Batch]:
         for rows, vectors, labels in self._file.batches():
@@ -89,8 +92,19 @@ class SomPakData(Source):
             yield Batch(rows, columns + [labels.dictionary_encode()] * self._labeled)
 
 
-def _plain(column: Array) -> Array:
+def _plain(column: Array, field: Any) -> Array:
     """One type for all text, and float32 for float16. Categories stay categories."""
+    # Periods and durations are stored as counts, which mean nothing without their unit.
+    tags, kind = field.metadata or {}, column.type
+    if b"pandas.period" in tags.values() or getattr(kind, "extension_name", "") == "pandas.period":
+        import pandas as pd
+
+        unit = getattr(kind, "freq", None) or json.loads(tags[b"ARROW:extension:metadata"])["freq"]
+        counts = getattr(column, "storage", column).to_pylist()
+        periods = (None if n is None else pd.Period(ordinal=n, freq=unit) for n in counts)
+        return spelled_out(periods).dictionary_encode()
+    if pa.types.is_duration(kind) or isinstance(kind, pa.BaseExtensionType):
+        return spelled_out(column.to_pylist()).dictionary_encode()
     if pa.types.is_large_string(column.type) or pa.types.is_string_view(column.type):
         return as_text(column)
     if pa.types.is_float16(column.type):

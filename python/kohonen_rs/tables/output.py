@@ -1,4 +1,4 @@
-"""Writing rows as UTF-8 CSV, with commas and decimal points, that is safe to open in a spreadsheet.
+"""Writing rows as UTF-8 CSV that is safe to open in a spreadsheet.
 
 A spreadsheet runs a cell that starts with =, +, - or @ as a formula. Such text gets an apostrophe
 in front; numbers do not.
@@ -10,21 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kohonen_rs.support.text import encoded_lines
-from kohonen_rs.tables.reading.numbers import Array, Numbers, as_text, is_numeric, mask
+from kohonen_rs.tables.reading.numbers import NUMBER, Array, Numbers, as_text, is_numeric, mask
 
 _FORMULA = r"^[\s\pZ\pC]*[-=+@＝＋－＠]|^[\t\r]"
 _NEEDS_QUOTES = '[",;\t\r\n]'
-_NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
+_HARMLESS = f"{NUMBER}|^[-+]$"
 
 
 def csv_cells(column: Array, numbers: Numbers | None = None) -> Array:
-    """A column as it is to stand in the file. With `numbers`, they are respelled."""
-    if is_numeric(column.type) and not pa.types.is_floating(column.type):
+    """A column as it is to stand in the file: as typed, or with its `numbers` spelled plainly."""
+    if is_numeric(column.type) and not pc.any(pc.is_inf(column)).as_py():
         return as_text(column)
-    if is_numeric(column.type):
-        return (
-            _text_cells(as_text(column)) if pc.any(pc.is_inf(column)).as_py() else as_text(column)
-        )
     if numbers is None or numbers.spelled is None:
         return _text_cells(as_text(column))
     if not numbers.spelled.null_count:
@@ -46,7 +42,7 @@ def _text_cells(text: Array) -> Array:
     text = pc.utf8_trim(text, " ")
     risky = pc.match_substring_regex(text, _FORMULA)
     if mask(risky).any():
-        risky = pc.and_not(risky, pc.match_substring_regex(text, _NUMBER))
+        risky = pc.and_not(risky, pc.match_substring_regex(text, _HARMLESS))
         text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
     special = pc.match_substring_regex(text, _NEEDS_QUOTES)
     if not mask(special).any():

@@ -12,6 +12,8 @@ MEMORY_BYTES = 192 << 20
 
 
 class Spool:
+    """Values in memory up to `MEMORY_BYTES`, and from then on all of them in `file`."""
+
     def __init__(self, file: IO[bytes], dtype: DTypeLike, expected_values: int) -> None:
         self._file, self._dtype, self._length = file, np.dtype(dtype), 0
         room = MEMORY_BYTES // self._dtype.itemsize
@@ -38,7 +40,7 @@ class Spool:
         """All values, flat. A mapping keeps the data after its file is closed."""
         if self._length <= len(self._memory):
             return self._memory[: self._length]
-        return np.memmap(self._file, self._dtype, "r")
+        return np.memmap(self._file, self._dtype, "r+")
 
 
 @contextmanager

@@ -1,0 +1,227 @@
+"""Where a table begins and ends, among the titles, comments and notes around it.
+
+A table runs from its header to its last row of data. The columns in which numbers prevail tell
+the rows apart: there a row of data has numbers, a header has words, and a title or a note has
+words or nothing.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kohonen_rs.tables.reading.numbers import looks_like_number
+
+BLANK = r"^[\s,;]*$"
+"""A cell of separators is blank too: files that were saved twice have them."""
+is_blank = re.compile(BLANK).match
+
+_PLACEHOLDER = re.compile(r"[-–—.:?*/]+")
+# A number, a color and a spreadsheet's error may also begin with #.
+_COMMENT = re.compile(r"#(?!\d|[0-9a-fA-F]{6}$|N/A|[A-Z/0]+[!?])|(%|//)(\s|$)")
+_SENTENCE = re.compile(r"\s(an|and|are|by|for|from|is|the|was|were|with)\s|[.:](\s|$)")
+_UNIT = re.compile(r"[(\[].*|.*/.*|deg.*|°.*")
+_NOTE = re.compile(r"(?i)(sources?|notes?|legend)\b|[*†©]|.*:(\s|$)|\(\d+ rows?|(\S+ ){6}")
+_YEARS = 1700, 2100
+_BY_CHANCE = 1e-3
+"""Numbers are names if a row of data would look like them less often than this."""
+_LONG_SERIES = 10
+"""So many numbers are never in order by chance."""
+
+
+class Record(NamedTuple):
+    """A row's number and its cells."""
+
+    row: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(not is_blank(cell) for cell in self.cells)
+
+    @property
+    def numbers(self) -> int:
+        return sum(looks_like_number(cell.strip()) is not None for cell in self.cells)
+
+    @property
+    def is_comment(self) -> bool:
+        """A row such as "# of visits,12,15" is data."""
+        first = self.cells[0].strip() if self.cells else ""
+        return bool(_COMMENT.match(first)) and (not first.strip("#%/") or not self.numbers)
+
+
+def usual(records: Sequence[Record], measure: Callable[[Record], int]) -> int:
+    """The commonest measure. Rows with many numbers count far more, so data outweighs prose."""
+    votes = Counter[int]()
+    for record in records:
+        votes[measure(record)] += 1 + record.numbers**2
+    return max(votes, key=lambda value: (votes[value], value))
+
+
+class Layout:
+    """What a row of data looks like, judged by the first filled rows of a file."""
+
+    def __init__(self, head: Sequence[Record], missing: Sequence[str], is_spaced: bool) -> None:
+        """`is_spaced` says that blanks separate the cells."""
+        self._missing, self._is_spaced = missing, is_spaced
+        self._comments = [record for record in head if record.is_comment]
+        self.rows = [record for record in head if not record.is_comment] or list(head)
+        self.length = usual(self.rows, lambda record: len(record.cells))
+        self._filled = usual(self.rows, lambda record: record.filled)
+        self._span = max(len(record.cells) for record in self.rows)
+        signs = np.array([self._signs(record) for record in self.rows])
+        balance = (1 + (signs > 0).sum(axis=1) ** 2) @ signs
+        self._numeric = (balance >= 0) & (signs > 0).any(axis=0)
+        self._text = (balance < 0) & (2 * (signs < 0).sum(axis=0) > len(signs))
+
+    def header(self) -> tuple[Record | None, int]:
+        """The header, if there is one, and the number of the row at which the data may begin."""
+        wordy, numbered, doubtful = self._candidates()
+        # Of equals the first wins, as over a row of units, unless an empty row sets it apart.
+        rows = {record.row for record in self.rows}
+        best = max(wordy, key=lambda r: (self._names(r), r.row + 1 in rows), default=None)
+        if best and not (numbered and self._names(best) < self._names(numbered)):
+            return best, best.row + 1
+        first = next((r for r in self.rows if r.filled > 1 or not self._is_title(r)), self.rows[0])
+        if commented := self._commented_header(first.row):
+            return commented, commented.row + 1
+        if numbered:
+            return numbered, numbered.row + 1
+        if doubtful:
+            raise ValueError(
+                f"row {doubtful.row} could be column names or data; "
+                f"pass --header-row {doubtful.row}, or --header-row 0 for no header"
+            )
+        return None, first.row
+
+    def uncommented(self, record: Record) -> Record:
+        """A header without the mark that makes it a comment, as `numpy.savetxt` writes one."""
+        mark, cells = record.cells[0].strip(), record.cells[1:]
+        if record.is_comment and (mark.strip("#%/") or self._is_spaced):
+            first = re.sub(r"^#+ ?(?! ?of )|^(%|//)$", "", mark)
+            cells = [first, *cells] if first else cells
+            return Record(record.row, cells if len(cells) != 1 else re.split(r",? +|,", cells[0]))
+        return record
+
+    def has_words(self, cells: list[str]) -> bool:
+        """Whether a row has words in the columns of numbers, which no row of data has."""
+        return self._count(Record(0, cells))[1] > 0
+
+    def is_data(self, record: Record) -> bool:
+        """Whether the row is surely data, and so the table cannot end above it."""
+        numbers, words = self._count(record)
+        if numbers > words or (self._is_full(record) and (record.numbers or not words)):
+            return True
+        labels = self._signs(record)[self._text]
+        return not words and len(labels) > 1 and bool(labels.all())
+
+    def opens_notes(self, record: Record, after_gap: bool) -> bool:
+        """Whether a row under the last sure data is a note, and not data without values."""
+        at, first = next((i, c.strip()) for i, c in enumerate(record.cells) if not is_blank(c))
+        in_numbers = at < self._span and self._numeric[at] and self._signs(record)[at] < 0
+        misplaced = in_numbers or (self._beyond(record) > 0 and not record.numbers)
+        return after_gap or bool(_NOTE.match(first)) or (misplaced and not self._is_full(record))
+
+    def _candidates(self) -> tuple[list[Record], Record | None, Record | None]:
+        """Above the data: the rows of words, one whose numbers are names, and one in doubt."""
+        wide = [record for record in self.rows if 2 * _breadth(record) > self._filled]
+        # A first column of numbers without a name is an index, which tells nothing.
+        if not self._numeric[int(bool(wide) and bool(is_blank(wide[0].cells[0]))) :].any():
+            return [r for r in wide if _breadth(r) >= self._filled][:1], None, None
+        values = np.array([self._values(record) for record in wide])
+        wordy, doubtful = [], None
+        for at, record in enumerate(wide):
+            numbers, words = self._count(record)
+            verdict = _are_names(values[at], values[at + 1 :], words > 0) if numbers else False
+            if verdict:
+                return wordy, record, None
+            doubtful = doubtful or (record if verdict is None else None)
+            if words > numbers:
+                wordy.append(record)
+            elif numbers > words and record.filled >= min(self._filled, np.inf if words else 3):
+                break
+        return wordy, None, doubtful
+
+    def _commented_header(self, first_row: int) -> Record | None:
+        """The last comment above the data with a name for each column, but for one of units."""
+        above = (self.uncommented(r) for r in self._comments if r.row < first_row)
+        fitting = [r for r in above if len(r.cells) == self.length and not r.numbers]
+        named = [r for r in fitting if r.filled > 1 - (self.length == 1) and not _is_prose(r.cells)]
+        if len(named) > 1 and any(_UNIT.fullmatch(cell.strip()) for cell in named[-1].cells):
+            return named[-2] if named[-2].row + 1 == named[-1].row else named[-1]
+        return named[-1] if named else None
+
+    def _names(self, record: Record) -> int:
+        """How many columns the row would name. One that is wider than the table is prose."""
+        names = {cell.strip() for cell in record.cells[1 : self.length] if not is_blank(cell)}
+        return len(names) - self._beyond(record)
+
+    def _beyond(self, record: Record) -> int:
+        return sum(not is_blank(cell) for cell in record.cells[self.length :])
+
+    def _is_full(self, record: Record) -> bool:
+        return record.filled >= self._filled and not self._beyond(record)
+
+    def _is_title(self, record: Record) -> bool:
+        return self._signs(record).min() < 0 and not self._count(record)[0]
+
+    def _signs(self, record: Record) -> NDArray[np.intp]:
+        """For each column, 1 for a number, −1 for a word, and 0 for no value."""
+        signs = np.zeros(self._span, np.intp)
+        for column, cell in enumerate(map(str.strip, record.cells[: self._span])):
+            if looks_like_number(cell):
+                signs[column] = 1
+            elif not (is_blank(cell) or _PLACEHOLDER.fullmatch(cell)):
+                signs[column] = -(cell.lower() not in self._missing)
+        return signs
+
+    def _count(self, record: Record) -> tuple[int, int]:
+        """The numbers and the words that a row has in the columns of numbers."""
+        signs = self._signs(record)[self._numeric]
+        return int((signs > 0).sum()), int((signs < 0).sum())
+
+    def _values(self, record: Record) -> NDArray[np.float64]:
+        values = np.full(self._span, np.nan)
+        for column in np.flatnonzero(self._numeric[: len(record.cells)]):
+            if re.fullmatch(r" *-?\d+([.,]\d*)?([eE][-+]?\d\d?)? *", cell := record.cells[column]):
+                values[column] = float(cell.replace(",", "."))
+        return values
+
+
+def _breadth(record: Record) -> int:
+    """The filled cells. The first column often has no name, so it counts anyway."""
+    return record.filled + bool(is_blank(record.cells[0]))
+
+
+def _is_prose(cells: list[str]) -> bool:
+    return all(" " not in c.strip() for c in cells) and bool(_SENTENCE.search(" ".join(cells)))
+
+
+def _are_names(row: NDArray[np.float64], below: NDArray[np.float64], has_word: bool) -> bool | None:
+    """Whether a row's numbers are names, as years and wavelengths are. None if they may be."""
+    row, below = row[~np.isnan(row)], below[:, ~np.isnan(row)]
+    below = below[(~np.isnan(below)).sum(axis=1) >= min(len(row), 3)]
+    if not below.size:
+        return False
+    both = np.vstack([row, below])
+    steps, whole = np.diff(both), both % 1 == 0
+    ordered = ~(steps <= 0).any(axis=1) | ~(steps >= 0).any(axis=1)
+    even = ordered & np.isclose(steps, steps[:, :1]).all(axis=1)
+    years = whole & (_YEARS[0] <= both) & (both <= _YEARS[1])
+    chance = (years[1:].sum() / (~np.isnan(below)).sum()) ** len(row)
+    dated = years[0].all() and chance < _BY_CHANCE
+
+    low, high = np.fmin.reduce(below), np.fmax.reduce(below)
+    far = (row < 2 * low - high) | (row > 2 * high - low)
+    unlike = far | (whole[0] & (whole[1:].mean(axis=0) < 0.2))
+    alien = has_word or (len(below) >= 5 and unlike.mean() > 0.5)
+
+    long = len(row) >= _LONG_SERIES
+    series = len(row) >= 3 and even[0] and not even[1:].any()
+    series = series or (long and ordered[0] and not ordered[1:].any())
+    if (dated and len(row) > 1 and ordered[0]) or (series and (alien or long)):
+        return True
+    return None if series or (alien and (dated or (len(row) >= 3 and ordered[0]))) else False
