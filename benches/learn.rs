@@ -94,7 +94,6 @@ fn online(criterion: &mut Criterion) {
     };
     let dcl = |full| Rule::Dcl {
         full,
-        center: vec![0.0; 64],
         spread: 0.7,
     };
     let rules = [

@@ -7,7 +7,7 @@ use super::{Flat, ScheduleSpec};
 use crate::bindings::call::{run, values};
 use crate::bindings::intake::{Array, Column, LatticeSpec, SpaceSpec, Table, column};
 use crate::error::choose;
-use crate::learn::online::{self, Grossberg, Samples, SupervisedRule};
+use crate::learn::online::{self, Grossberg, Relevance, Samples, SupervisedRule};
 use crate::memory::collected;
 
 /// A learning rule.
@@ -34,12 +34,8 @@ impl Rule {
     }
 
     #[staticmethod]
-    fn dcl(full: bool, center: Array<f64>, spread: f64) -> PyResult<Self> {
-        Ok(Self(online::Rule::Dcl {
-            full,
-            center: center.to_vec()?,
-            spread,
-        }))
+    fn dcl(full: bool, spread: f64) -> Self {
+        Self(online::Rule::Dcl { full, spread })
     }
 
     #[staticmethod]
@@ -98,6 +94,18 @@ impl Network {
             rate: rate.schedule()?,
         });
         Ok(())
+    }
+
+    /// Turns GLVQ into GMLVQ, whose matrix moves at this rate.
+    fn learn_relevances(&mut self, rate: ScheduleSpec) -> PyResult<()> {
+        self.0.relevance = Some(Relevance::new(self.0.space.features(), rate.schedule()?)?);
+        Ok(())
+    }
+
+    /// GMLVQ's Ω transposed, a row for each feature.
+    fn projection<'py>(&self, py: Python<'py>) -> Flat<'py> {
+        let relevance = self.0.relevance.as_ref();
+        (relevance.map_or(&[][..], |learned| &learned.projection)).to_pyarray(py)
     }
 
     /// Returns the weight that each unit won, and the weighted sum of the distances.

@@ -72,7 +72,7 @@ impl<S: Simd, T: Real> Drop for Conscience<'_, S, T> {
     }
 }
 
-/// Kept where a product with a score is neither 0 × ∞ nor infinite.
+/// The factor on a unit's score. It is clamped so that the product is never NaN or infinite.
 #[inline(always)]
 fn handicap(share: f64, strength: f64) -> f64 {
     (if strength == 1.0 {

@@ -12,7 +12,8 @@ use crate::memory::filled;
 use crate::search::{CHAINS, Fold, Metric, Space, power_of_two, with_constant_fold};
 use crate::simd::Real;
 
-/// In a layer of this many vectors, moving all costs less than a mispredicted choice of some.
+/// A layer of up to this many vectors pulls all its units at every step. Testing which are in the
+/// neighborhood would cost more, in mispredicted branches, than it saves.
 const SMALL_LAYER: usize = 128;
 
 /// A vector of `T` with as many lanes as the processor has.
@@ -294,31 +295,10 @@ impl<S: Simd, T: Real> Layer<S, T> {
         fold.score(fold.join(sums))
     }
 
-    /// Σ (x − center)(w − center) over the current row's features, for a tile of units.
-    /// `center` comes from [`Self::place`].
+    /// The number of features.
     #[inline(always)]
-    pub fn centered_dot(&self, tile: usize, center: &[T]) -> Lanes<S, T> {
-        let (input, mut sum) = (&self.current, self.splat(0.0));
-        let weights = &self.weights[tile * self.bounds.len()..];
-        for ((&w, &center), (&x, &factor)) in weights
-            .iter()
-            .zip(center)
-            .zip(input.values.iter().zip(&input.factors))
-        {
-            let x = (Lanes::<S, T>::splat(self.simd, x) - center) * factor;
-            sum = ((w - center) * factor).mul_add(x, sum);
-        }
-        sum
-    }
-
-    /// A point in the layer's coordinates.
-    pub fn place(&self, point: &[f64]) -> Vec<T> {
-        let scaling = self.origin.iter().zip(&self.inverse_unit);
-        point
-            .iter()
-            .zip(scaling)
-            .map(|(x, (origin, inverse))| T::of((x - origin) * inverse))
-            .collect()
+    pub fn features(&self) -> usize {
+        self.origin.len()
     }
 
     /// The same number in every lane.

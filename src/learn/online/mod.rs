@@ -1,10 +1,12 @@
 //! Online training: for each row in turn, find the winner and apply a [`Rule`].
 //!
 //! The map, UCL, DCL, the LVQ rules and counter-propagation all run through this one loop. It
-//! computes at the data's precision.
+//! computes at the data's precision. Only GMLVQ, whose distance changes as it learns, has a loop
+//! of its own.
 
 mod conscience;
 mod layer;
+mod relevance;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -13,6 +15,7 @@ use fearless_simd::{dispatch, prelude::*};
 
 use self::conscience::Conscience;
 use self::layer::Layer;
+pub use self::relevance::Relevance;
 pub use self::rules::{Rule, SupervisedRule};
 use self::rules::{Step, Teacher};
 use super::moments::Moments;
@@ -52,6 +55,8 @@ pub struct Network {
     pub unit_rates: Option<Vec<f64>>,
     /// The output layer of a counter-propagation network.
     pub grossberg: Option<Grossberg>,
+    /// The distance that GMLVQ learns.
+    pub relevance: Option<Relevance>,
 }
 
 /// An output layer: for winner k and wanted output y, v_k ← v_k + β (y − v_k).
@@ -114,6 +119,7 @@ impl Network {
             activations,
             unit_rates: None,
             grossberg: None,
+            relevance: None,
         }
     }
 
@@ -134,7 +140,9 @@ impl Network {
                 _ => column.merge(&data),
             }
         }
-        let tally = if samples.data.is_single() {
+        let tally = if self.relevance.is_some() {
+            relevance::train(self, samples, &columns, runner)
+        } else if samples.data.is_single() {
             dispatch!(runner.level(), simd => self.run::<_, f32>(simd, samples, &columns, runner))
         } else {
             dispatch!(runner.level(), simd => self.run::<_, f64>(simd, samples, &columns, runner))
@@ -151,8 +159,7 @@ impl Network {
         let rows = samples.data.rows();
         let rule_fits = match &self.rule {
             Rule::Som { lattice, .. } => lattice.units() == units,
-            Rule::Ucl => true,
-            Rule::Dcl { center, .. } => center.len() == self.space.features(),
+            Rule::Ucl | Rule::Dcl { .. } => true,
             Rule::Supervised { classes, .. } => {
                 classes.len() == units && samples.classes.is_some_and(|all| all.len() == rows)
             }

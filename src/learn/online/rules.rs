@@ -28,9 +28,7 @@ pub enum Rule {
     Dcl {
         /// Whether every unit inhibits the others and the sign is that of ΔS(y), not of Δy.
         full: bool,
-        /// The data's mean. Activations see (x − center) / spread.
-        center: Vec<f64>,
-        /// The data's root mean square about that.
+        /// The root mean square of the features' deviations: the activations' unit of length.
         spread: f64,
     },
     /// A rule for units that each stand for a class.
@@ -84,7 +82,6 @@ pub struct Teacher<'a, S: Simd, T: Real> {
     lanes: Vec<Vec<Lanes<S, T>>>,
     /// Each unit's squared lattice distance from the winner.
     squared: Vec<Lanes<S, T>>,
-    center: Vec<T>,
     /// DCL's y.
     activations: &'a mut [f64],
     /// Its S(y), padded to whole vectors; or 0 for a unit that inhibits no other.
@@ -98,7 +95,6 @@ impl<'a, S: Simd, T: Real> Teacher<'a, S, T> {
             rule,
             lanes: Vec::new(),
             squared: layer.spread(0.0, |_| 0.0)?,
-            center: Vec::new(),
             activations,
             signals: Vec::new(),
         };
@@ -111,8 +107,7 @@ impl<'a, S: Simd, T: Real> Teacher<'a, S, T> {
                 }
             }
             Rule::Ucl => {}
-            Rule::Dcl { center, .. } => {
-                teacher.center = layer.place(center);
+            Rule::Dcl { .. } => {
                 teacher.signals =
                     filled(0.0, teacher.activations.len().next_multiple_of(MAX_LANES))?;
             }
@@ -142,7 +137,7 @@ impl<'a, S: Simd, T: Real> Teacher<'a, S, T> {
                 return 1.0;
             }
             Rule::Ucl => 1.0,
-            Rule::Dcl { full, spread, .. } => {
+            Rule::Dcl { full, spread } => {
                 self.output_change(layer, step.winner.unit, *full, *spread)
             }
             Rule::Supervised { rule, classes } => match *rule {
@@ -207,6 +202,10 @@ impl<'a, S: Simd, T: Real> Teacher<'a, S, T> {
 
     /// Advances y_i ← y_i + x·w_i + Σ_k S(y_k) W_ki, where W is 2 on the diagonal and −1 elsewhere,
     /// and returns the sign of the winner's change. Unless `full`, only the winner counts in the sum.
+    ///
+    /// The rule is meant for patterns of one length R, for which x·w = R² − |x − w|² / 2. That form
+    /// is used for all data, with R² the mean squared distance from the data's mean. It needs no
+    /// origin, whereas a plain product is only noise for a cluster that lies at the origin.
     #[inline(always)]
     fn output_change(
         &mut self,
@@ -216,7 +215,8 @@ impl<'a, S: Simd, T: Real> Teacher<'a, S, T> {
         spread: f64,
     ) -> f64 {
         let before = self.activations[winner];
-        let gain = (layer.unit_length / spread).powi(2);
+        let gain = (layer.unit_length / spread).powi(2) / 2.0;
+        let squared_radius = layer.features() as f64;
         let inhibition = if full {
             write_sigmoids(layer.simd, self.activations, &mut self.signals)
         } else {
@@ -230,14 +230,13 @@ impl<'a, S: Simd, T: Real> Teacher<'a, S, T> {
             .chunks_mut(lanes)
             .zip(self.signals.chunks(lanes));
         for (tile, (activations, signals)) in tiles.enumerate() {
-            let dots = layer.centered_dot(tile, &self.center);
             let mut changes = [0.0; MAX_LANES];
-            for ((change, &dot), signal) in changes
+            for ((change, &squared), signal) in changes
                 .iter_mut()
-                .zip(dots.as_slice())
+                .zip(layer.scores[tile].as_slice())
                 .zip(&signals[..lanes])
             {
-                *change = dot.into() * gain + 3.0 * signal - inhibition;
+                *change = squared_radius - squared.into() * gain + 3.0 * signal - inhibition;
             }
             // A constant length makes one vector operation of the loop.
             match activations.get_mut(..lanes) {
@@ -310,17 +309,24 @@ impl<'a, S: Simd, T: Real> Teacher<'a, S, T> {
         let (Some(right), Some(wrong)) = (right, wrong) else {
             return 0.0;
         };
-        let total = (right.score + wrong.score).max(f64::MIN_POSITIVE);
-        let loss = sigmoid(sharpness * (right.score - wrong.score) / total);
-        let rate = step.rate * 4.0 * loss * (1.0 - loss);
-        layer.pull(right.unit, rate * (wrong.score / total));
-        layer.pull(wrong.unit, -rate * (right.score / total));
+        let [pull, push] = glvq_pulls(right.score, wrong.score, sharpness);
+        layer.pull(right.unit, step.rate * pull);
+        layer.pull(wrong.unit, step.rate * push);
         if right.unit == step.winner.unit {
             1.0
         } else {
             -1.0
         }
     }
+}
+
+/// GLVQ's pulls at a rate of 1, on the nearest right and wrong unit, from their squared distances.
+#[inline(always)]
+pub(super) fn glvq_pulls(right: f64, wrong: f64, sharpness: f64) -> [f64; 2] {
+    let total = (right + wrong).max(f64::MIN_POSITIVE);
+    let loss = sigmoid(sharpness * (right - wrong) / total);
+    let slope = 4.0 * loss * (1.0 - loss);
+    [slope * (wrong / total), -slope * (right / total)]
 }
 
 #[inline(always)]
