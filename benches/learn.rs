@@ -4,7 +4,7 @@ use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use kohonen_rs::learn::batch::Epoch;
 use kohonen_rs::learn::lattice::{Lattice, Topology};
 use kohonen_rs::learn::neighborhood::Neighborhood;
-use kohonen_rs::learn::online::{Network, Rule, Samples, SupervisedRule};
+use kohonen_rs::learn::online::{Examples, Network, Rule, SupervisedRule};
 use kohonen_rs::learn::schedule::{Decay, Schedule};
 use kohonen_rs::matrix::Matrix;
 use kohonen_rs::parallel::Runner;
@@ -59,9 +59,9 @@ fn time_steps(group: &mut Group, name: &str, network: &Network) {
     let (features, runner) = (network.space.features(), Runner::new(1));
     let data = sheet(ROWS, features, 0.1, 1);
     let classes = (0..ROWS as u32).map(|row| row % 10).collect::<Vec<_>>();
-    let samples = Samples {
+    let samples = Examples {
         classes: Some(&classes),
-        ..Samples::new(Matrix::new(&data[..], features))
+        ..Examples::new(Matrix::new(&data[..], features))
     };
     group.throughput(Throughput::Elements(ROWS as u64));
     group.bench_function(name, |bencher| {
@@ -92,10 +92,7 @@ fn online(criterion: &mut Criterion) {
         rule,
         classes: (0..50).map(|unit| unit % 10).collect(),
     };
-    let dcl = |full| Rule::Dcl {
-        full,
-        spread: 0.7,
-    };
+    let dcl = |full| Rule::Dcl { full, spread: 0.7 };
     let rules = [
         ("ucl", Rule::Ucl),
         ("dcl", dcl(false)),

@@ -18,6 +18,7 @@ pub mod search;
 pub mod learn;
 pub mod surface;
 
+pub mod cluster;
 pub mod codec;
 pub mod segment;
 

@@ -1,6 +1,7 @@
 //! The Python extension module `kohonen_rs._core`, and the only home of PyO3.
 
 mod call;
+mod cluster;
 mod codec;
 mod intake;
 mod learn;
@@ -24,6 +25,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let parts: [(&str, Register); _] = [
         ("search", search::register),
         ("learn", learn::register),
+        ("cluster", cluster::register),
         ("surface", surface::register),
         ("segment", segment::register),
         ("codec", codec::register),

@@ -15,7 +15,7 @@ use super::image::{Layout, Source};
 use super::samples::{Samples, Shape};
 use crate::error::Result;
 use crate::learn::init::kmeans_plus_plus;
-use crate::learn::online::{Grossberg, Network, Rule, Samples as Lessons};
+use crate::learn::online::{Examples, Grossberg, Network, Rule};
 use crate::learn::schedule::{Decay, Schedule};
 use crate::matrix::Matrix;
 use crate::memory;
@@ -67,9 +67,9 @@ impl Table {
         network.grossberg = Some(Grossberg { weights, rate });
         for _ in 0..EPOCHS {
             network.train(
-                &Lessons {
+                &Examples {
                     outputs: Some(data),
-                    ..Lessons::new(data)
+                    ..Examples::new(data)
                 },
                 runner,
             )?;

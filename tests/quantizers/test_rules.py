@@ -56,9 +56,9 @@ def test_conscience(strength):
 @pytest.mark.parametrize("inhibition", ["winner", "full"])
 def test_dcl(inhibition):
     W, y, lateral = START.copy(), np.zeros(18), 3 * np.eye(18) - 1
-    center, spread = X.mean(0), np.sqrt(X.var(0).mean())
+    variances = X.var(0)
     for x, _, c, d in steps(W):
-        j, dots = d.argmin(), (W - center) @ (x - center) / spread**2
+        j, dots = d.argmin(), (variances.sum() - d / 2) / variances.mean()
         if inhibition == "full":
             change = dots + expit(y) @ lateral
             sign = np.sign(expit(y + change) - expit(y))[j]

@@ -11,8 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import kohonen_rs as kr
-from kohonen_rs.clusters import units as unit_clusters
-from kohonen_rs.clusters import ward
+from kohonen_rs.clusters import grouping, ward
 from kohonen_rs.clusters.summaries import STATISTICS
 
 nan = np.nan
@@ -64,9 +63,9 @@ def test_scores_are_silhouettes():
 
 @pytest.mark.parametrize("count", [2, 4, 7])
 def test_auto_finds_the_blobs_also_on_a_map_that_is_pooled(count, monkeypatch):
-    monkeypatch.setattr(unit_clusters, "MAX_LEAVES", 64)
+    monkeypatch.setattr(grouping, "MAX_CLUSTERS", 64)
     X, y = make_blobs(1500, centers=20 * np.eye(count), random_state=0)
-    model = kr.SOMClustering("auto").fit(X)
+    model = kr.SOMClustering("auto", method="ward").fit(X)
     assert model.n_clusters_ == count
     assert adjusted_rand_score(y, model.labels_) == 1
 

@@ -1,3 +1,4 @@
+from . import cluster as cluster
 from . import codec as codec
 from . import learn as learn
 from . import search as search

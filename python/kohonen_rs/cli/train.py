@@ -113,7 +113,7 @@ def train(
     TABLE is a CSV, TSV, Excel, Parquet, .npy or SOM_PAK .dat file of any length. Its numbers and
     categories are used, and its layout is recognized; the last options are for when that fails.
     """
-    from kohonen_rs.clusters.units import cluster_count
+    from kohonen_rs.clusters.grouping import cluster_count
     from kohonen_rs.estimators.som import SOM
     from kohonen_rs.learning.geometry import Lattice
     from kohonen_rs.tables.answers import TableMap

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from kohonen_rs.clusters.nodes import Points, centered
 from kohonen_rs.support.blas import one_blas_thread
 
-Points = NDArray[np.float64]
 Labels = NDArray[np.intp]
 
 _BLOCK_VALUES = 1 << 16
@@ -22,9 +22,7 @@ class Tree:
     """All merges of (points, features) with positive weights."""
 
     def __init__(self, points: Points, weights: Points) -> None:
-        centered = points - np.average(points, axis=0, weights=weights)
-        self.points = centered / (np.abs(centered).max() or 1.0)
-        self.weights = weights
+        self.points, self.weights = centered(points, weights)[0], weights
         self._merges = _merges(self.points.copy(), weights / weights.mean())
 
     def cut(self, clusters: int) -> Labels:

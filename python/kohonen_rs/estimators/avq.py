@@ -166,7 +166,9 @@ class AVQ(Quantizer):
         self, setup: Setup, start: Floats, center: Center | None, steps: int
     ) -> "_core.learn.Network":
         full = checks.choice("inhibition", self.inhibition, ("winner", "full")) == "full"
-        rule = _core.learn.Rule.ucl() if center is None else _core.learn.Rule.dcl(full, *center)
+        rule = (
+            _core.learn.Rule.ucl() if center is None else _core.learn.Rule.dcl(full, center.spread)
+        )
         rate, harmonic = online.falling_rate(self.schedule, self.learning_rate, 0.1)
         conscience = checks.number("conscience", self.conscience)
         return _core.learn.Network(start, setup.space, rule, rate, steps, conscience, harmonic)

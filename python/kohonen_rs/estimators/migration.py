@@ -43,7 +43,7 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
         "empty_columns_": empty[~units.reshape(-1, units.shape[-1])[:, empty].any(axis=0)],
     }
     if is_map:
-        absent = dict.fromkeys(["unit_labels_", "clusters_", "table_columns_"])
+        absent = dict.fromkeys(["unit_labels_", "clusters_", "table_columns_", "links_"])
         return {**absent, "missing_codes_": [], "table_header_": True, **state}
     center = state.get("center_")
     return state | {"center_": center and Center(*center), "idle_": np.zeros(len(units))}

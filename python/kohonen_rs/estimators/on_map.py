@@ -23,14 +23,14 @@ class OnMap(Estimator):
             params["som"] = SOM()
         return super().set_params(**params)
 
-    def _train_map(self, X: Any, sample_weight: Any) -> SOM:
-        """A fitted clone of `som`, or a default map."""
+    def _new_map(self) -> SOM:
+        """An unfitted clone of `som`, or a default map."""
         if not isinstance(self.som, SOM | None):
             raise TypeError(f"som must be a SOM or None; got {type(self.som).__name__}")
         som: SOM = SOM() if self.som is None else clone(self.som)
         if self.random_state is not None:
             som.random_state = checks.seed(self.random_state)
-        return som.fit(X, sample_weight=sample_weight)
+        return som
 
     @property
     def codebook_(self) -> Codebook:

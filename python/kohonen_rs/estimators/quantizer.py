@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from kohonen_rs import _core
+from kohonen_rs.clusters.survey import Survey
 from kohonen_rs.data import Table, as_frame, containers, gaps
 from kohonen_rs.data.convert import Floats
 from kohonen_rs.data.encoding import Encoding
@@ -68,7 +69,7 @@ class Quantizer(UnitEstimator):
         won = units >= 0
         starts = np.concatenate([[0], np.cumsum(won)])
         return sparse.csr_matrix(
-            (np.ones(starts[-1]), units[won], starts), (len(units), self.wins_.size)
+            (np.ones(starts[-1]), units[won], starts), (len(units), len(self._units))
         )
 
     def to_frame(self) -> Any:
@@ -123,7 +124,13 @@ class Quantizer(UnitEstimator):
         """How many rows each unit wins, or how much weight; (units,), or a map's `shape`."""
         table, book = self.prepare(X)
         hits: NDArray[Any] = sum_over(table.weighted(sample_weight), partial(_hits, book))
-        return hits.reshape(self.wins_.shape)
+        return hits.reshape(self._shape)
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        """How the units are laid out."""
+        self._require_fit()
+        return tuple(getattr(self, self._UNITS).shape[:-1])
 
     def _known_units(self) -> Floats:
         """(units, features) in the data's own scale, with NaN where training saw no value."""
@@ -157,7 +164,7 @@ class Quantizer(UnitEstimator):
         if len(empty := self.empty_columns_):
             units = units.astype(np.float64)
             units[:, empty] = Moments.of(setup.table).mean[empty]
-        return units.reshape(*self.wins_.shape, -1)
+        return units.reshape(*self._shape, -1)
 
     def _stream_steps(self, start: Floats) -> int:
         """The length of the schedule that `partial_fit` follows."""
@@ -166,18 +173,18 @@ class Quantizer(UnitEstimator):
 
     def _learn_stream(self, setup: Setup, start: Floats, network: "_core.learn.Network") -> Floats:
         """Show a network each row once and store the outcome. Returns what each unit won."""
-        begun, shape = self.__sklearn_is_fitted__(), start.shape[:-1]
+        begun = self.__sklearn_is_fitted__()
         memory = self.memory_ if begun else Memory.of(network)
         weights, won, record = setup.feed(self.shuffle).resume(network, memory)
         if begun:
-            dtype, wins, history = self._units.dtype, self.wins_.ravel() + won, self.history_
-            suspects = self.empty_columns_
+            dtype, history, suspects = self._units.dtype, self.history_, self.empty_columns_
         else:
-            dtype, wins, history, suspects = setup.table.dtype, won, [], None
+            dtype, history, suspects = setup.table.dtype, [], None
         if dtype != setup.table.dtype and np.abs(weights).max() > np.finfo(dtype).max:
             raise ValueError(f"X has values too large for a model that was fitted on {dtype}")
         self.empty_columns_ = _empty_columns(setup.table, weights, suspects)
-        self.wins_, self.memory_, self.seen_ = wins.reshape(shape), Memory.of(network), setup.seen
+        self._add_wins(setup.table, won.reshape(start.shape[:-1]), begun)
+        self.memory_, self.seen_ = Memory.of(network), setup.seen
         self._keep(setup, weights.reshape(start.shape), continued(history, record), dtype)
         return won
 
@@ -186,10 +193,19 @@ class Quantizer(UnitEstimator):
     ) -> Self:
         """Store a whole fit, after which `partial_fit` keeps the scaling and the last rates."""
         self.empty_columns_ = _empty_columns(setup.table, training.weights, None)
-        self.wins_ = training.wins.reshape(shape)
+        survey = Survey.of(setup.table, training.wins.reshape(shape))
         self.memory_, self.seen_ = memory.ended(), setup.seen.settled()
         self._keep(setup, training.weights.reshape(*shape, -1), training.history)
+        self._keep_survey(survey)
         return self
+
+    def _keep_survey(self, survey: Survey) -> None:
+        """Store what each of the final units wins of the rows of a whole fit."""
+        self.wins_ = survey.wins(self.codebook_)
+
+    def _add_wins(self, table: Table, won: NDArray[np.float64], begun: bool) -> None:
+        """Count in what each unit won of one table of a stream."""
+        self.wins_ = self.wins_ + won if begun else won
 
 
 def _empty_columns(table: Table, units: Floats, among: Indices | None) -> Indices:

@@ -9,12 +9,16 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import TransformerMixin
 
 from kohonen_rs import _core
-from kohonen_rs.clusters import units as clusters
-from kohonen_rs.data import as_table, as_whole
+from kohonen_rs.clusters.grouping import MAX_AUTO_SEGMENTS, Grouping, grouping
+from kohonen_rs.clusters.links import Links
+from kohonen_rs.clusters.nodes import subset, typical_units
+from kohonen_rs.clusters.outliers import farthest_columns
+from kohonen_rs.clusters.survey import Findings, Survey
+from kohonen_rs.data import Table, as_table, as_whole
 from kohonen_rs.data.columns import Columns
 from kohonen_rs.data.convert import Floats, to_array
 from kohonen_rs.data.encoding import Encoding
-from kohonen_rs.data.table import Indices
+from kohonen_rs.data.table import Indices, in_parts
 from kohonen_rs.data.totals import mean_over
 from kohonen_rs.estimators.quantizer import Quantizer
 from kohonen_rs.learning import batch
@@ -28,6 +32,16 @@ from kohonen_rs.learning.start import Units, given_units, map_units
 from kohonen_rs.learning.statistics import Seen
 from kohonen_rs.support import checks
 from kohonen_rs.support.saved import saved
+
+
+def _finding(field: str) -> Any:
+    """A fitted attribute that the map's survey works out when it is first read."""
+
+    def write(som: "SOM", value: Any) -> None:
+        known = som._findings if hasattr(som, "_survey") else Findings(np.zeros(0), None)
+        som._survey = Survey(known._replace(**{field: value}))
+
+    return property(lambda som: getattr(som._findings, field), write)
 
 
 @saved
@@ -45,7 +59,7 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
     epochs : passes over all rows. "auto" chooses, and lets early batch epochs see a sample.
     steps : the length of the online schedule in rows; overrides `epochs`
     tol : once sigma is final, go on until an epoch moves no unit farther than this
-    sigma : (first, last) radius in lattice units; None chooses it from the shape
+    sigma : (first, last) radius in lattice units; None, for both or either, chooses it
     learning_rate : (first, last), for online steps
     decay : "exponential", "linear" or "inverse"; how sigma and the learning rate fall
     init : "pca", "samples", "random", or an array (*shape, features) or (units, features)
@@ -64,12 +78,15 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
     weights_ : (*shape, features). A category column has a feature for each of its values.
     history_ : one record for each epoch: `epoch`, `quantization_error`, `rows` and, for
         batch epochs, `sigma`
-    wins_ : shape `shape`, the weight of the rows that each unit won in the last epoch, and in
-        `partial_fit` since
+    wins_ : shape `shape`, the weight of the training rows that each unit wins. For a large table
+        it is estimated from a sample.
+    links_ : how those rows tie the units together, for `cluster`; None if they are not known
     offset_, scale_ : (features,), the stored scaling, or None
     """
 
     weights_: Floats
+    wins_: NDArray[np.float64] = _finding("wins")
+    links_: Links | None = _finding("links")
     unit_labels_: NDArray[Any] | None
     """The labels of a map from a SOM_PAK file."""
     clusters_: Indices | None
@@ -93,7 +110,7 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
         epochs: int | str = "auto",
         steps: int | None = None,
         tol: float | None = None,
-        sigma: tuple[float, float] | float | None = None,
+        sigma: tuple[float | None, float | None] | float | None = None,
         learning_rate: tuple[float, float] | float = (0.5, 0.01),
         decay: str = "exponential",
         init: ArrayLike | str = "pca",
@@ -150,6 +167,7 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
         untrained = Training(units, np.zeros(lattice.units), [])
         som._keep_fit(setup, lattice.shape, untrained, Memory.blank(lattice.units))
         som.memory_ = Memory.blank(lattice.units)
+        som._survey = Survey(Findings(np.zeros(lattice.shape), None))
         som._forget_source()
         if unit_labels is not None:
             som.unit_labels_ = np.reshape(unit_labels, lattice.shape)
@@ -231,38 +249,49 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
         heights = _core.learn.umatrix(book.weights, book.space, lattice, book.n_jobs)
         return heights.astype(book.weights.dtype, copy=False).reshape(lattice.shape)
 
-    def cluster(self, n_clusters: int | str = "auto", *, hits: ArrayLike | None = None) -> Indices:
-        """Group the units by Ward's method, each weighted by its hits; shape `shape`.
+    def cluster(
+        self, n_clusters: int | str = "auto", method: str = "auto", *, hits: ArrayLike | None = None
+    ) -> Indices:
+        """Each unit's cluster, numbered from 0 by falling weight; shape `shape`.
 
-        Clusters are numbered from 0 by falling weight. A unit without hits joins the nearest one
-        that has some.
+        A unit without rows, or with only a few wild ones, joins the nearest other unit.
 
         Parameters
         ----------
-        n_clusters : a number, or "auto" for the fewest within 0.01 of the best `cluster_scores`
-        hits : shape `shape`, such as `som.hits(X)`. The default is the hits of the last epoch, or
-            equal weights for a map that was not trained here.
+        n_clusters : a number, or "auto"
+        method : "links" finds natural groups of any shape; "k-means" and "ward" make compact
+            segments. "auto" is "links" if the data has natural groups and else "k-means", but
+            "ward" for a map without `links_`.
+        hits : shape `shape`, such as `som.hits(X)`: weights for Ward's method, in place of all that
+            the map knows of its training rows
         """
-        found = clusters.cluster(self.codebook_, self._unit_weights(hits), n_clusters)
-        return found.reshape(self._shape)
+        return self.grouping(method, hits=hits).cut(n_clusters)
 
-    def predict_clusters(self, X: Any, n_clusters: int | str = "auto") -> Indices:
+    def grouping(self, method: str = "auto", *, hits: ArrayLike | None = None) -> Grouping:
+        """What `cluster` cuts: `cut(n)` for any number, `n_clusters`, `natural` and `method`."""
+        with self._lock:
+            links = self.links_ if hits is None else None
+            return grouping(self.codebook_, self._shape, self._unit_weights(hits), links, method)
+
+    def predict_clusters(
+        self, X: Any, n_clusters: int | str = "auto", method: str = "auto"
+    ) -> Indices:
         """Each row's cluster, (rows,); −1 for a row with no value. See `cluster`."""
         table, book = self.prepare(X)
-        look_up = partial(book.look_up, self.cluster(n_clusters).ravel(), -1)
+        look_up = partial(book.look_up, self.cluster(n_clusters, method).ravel(), -1)
         found: Indices = table.map_rows(look_up, ((), np.intp))
         return found
 
     def cluster_scores(
-        self, max_clusters: int = clusters.MAX_AUTO_CLUSTERS, *, hits: ArrayLike | None = None
+        self, max_clusters: int = MAX_AUTO_SEGMENTS, *, hits: ArrayLike | None = None
     ) -> dict[int, float]:
-        """The hit-weighted silhouette of the units for 2 to `max_clusters` clusters.
+        """The silhouette of `cluster(n)` for n from 2 to `max_clusters`.
 
-        It runs from −1 to 1. Above 0.5 the clusters are well apart; below 0.25 they are only
-        convenient parts of one cloud.
+        It runs from −1 to 1. Above 0.5 the clusters are compact and well apart. Natural groups that
+        are long or curved score low all the same.
         """
         limit = checks.integer("max_clusters", max_clusters, 2, 100)
-        return clusters.silhouettes(self.codebook_, self._unit_weights(hits), limit)
+        return self.grouping(hits=hits).scores(limit)
 
     def summarize(
         self, X: Any, values: ArrayLike, statistic: str = "mean", *, by: ArrayLike | None = None
@@ -285,21 +314,24 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
         return summarize(np.asarray(self.predict(X)), self._shape, values, statistic, by)
 
     def outlier_scores(self, X: Any, *, min_hits: float | None = None) -> Floats:
-        """Each row's distance to the nearest unit that won training rows, (rows,).
+        """Each row's distance to the nearest unit that stands for ordinary training rows, (rows,).
 
-        Units that only bridge the gap between clusters cannot hide an outlier here, as they can
-        in `score_samples`. If the training rows held outliers too, set `min_hits` above the size
-        of a group that should still count as unusual.
+        Unlike in `score_samples`, an outlier cannot hide behind a unit that only bridges a gap, nor
+        behind one that a few wild training rows have pulled to themselves. With `min_hits`, just
+        the units that won at least so much count.
         """
         table, book = self.prepare(X)
-        used = self._unit_weights(None) > 0
-        if min_hits is not None:
-            used = self.wins_.ravel() >= checks.number("min_hits", min_hits)
-            if not used.any():
-                raise ValueError(f"min_hits is {min_hits}, but no unit won over {self.wins_.max()}")
-        distances = Codebook(book.weights[used], book.space, book.n_jobs).distances
-        scores: Floats = table.map_rows(distances, ((), table.dtype))
+        ordinary = subset(book, self._ordinary_units(min_hits))
+        scores: Floats = table.map_rows(ordinary.distances, ((), table.dtype))
         return scores
+
+    def outlier_columns(self, X: Any, *, min_hits: float | None = None) -> Indices:
+        """The column that adds most to each row's outlier score, (rows,); −1 for an empty row."""
+        table, book = self.prepare(X)
+        ordinary = subset(book, self._ordinary_units(min_hits))
+        blame = partial(farthest_columns, ordinary, self.encoding_.column_of)
+        columns: Indices = table.map_rows(partial(in_parts, blame, table.features), ((), np.intp))
+        return columns
 
     def rows_of(self, X: Any, unit: int | tuple[int, ...]) -> Indices:
         """The positions of the rows of `X` that a unit wins. Give its index or its (row, col)."""
@@ -316,16 +348,51 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
         super().check_state()
         self._lattice(self._shape)
         self._unit_weights(None)
+        if self.links_ is not None:
+            self.links_.check(self.wins_.size)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle, like a file, gets the findings and not the rows behind them."""
+        with self._lock:
+            state = super().__getstate__()
+            if state.pop("_survey", None):
+                state |= {"wins_": self.wins_, "links_": self.links_}
+            return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.__sklearn_is_fitted__():
+            self._survey = Survey(Findings(self.__dict__.pop("wins_"), self.__dict__.pop("links_")))
+
     @property
-    def _shape(self) -> tuple[int, ...]:
-        self._require_fit()
-        return self.weights_.shape[:-1]
+    def _findings(self) -> Findings:
+        with self._lock:
+            if not hasattr(self, "_survey"):
+                self._require_fit()
+            return self._survey.found or self._survey.search(self.codebook_)
+
+    def _keep_survey(self, survey: Survey) -> None:
+        self._survey = survey
+
+    def _add_wins(self, table: Table, won: NDArray[np.float64], begun: bool) -> None:
+        if not begun:
+            self._survey = Survey(Findings(np.zeros(won.shape), None))
+        self._survey.add(table, won)
+
+    def _ordinary_units(self, min_hits: float | None) -> Indices:
+        wins, links = self._unit_weights(None), self.links_
+        if min_hits is None:
+            # A map without links is from an older file, and keeps the answers that it gave.
+            return typical_units(self.codebook_, wins, links.crowd if links else 0)
+        used = np.flatnonzero(self.wins_ >= checks.number("min_hits", min_hits))
+        if not len(used):
+            raise ValueError(f"min_hits is {min_hits}, but no unit won over {self.wins_.max()}")
+        return used
 
     def _lattice(self, shape: Any) -> Lattice:
         return Lattice.checked(shape, self.topology, self.connectivity, self.periodic)
@@ -353,7 +420,10 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
     def _sigma(self, start: Floats) -> Schedule:
         shape, features = start.shape[:-1], start.shape[-1]
         ends = default_sigma(self.neighborhood, shape, features, self._starts_in_order)
-        return Schedule.checked("sigma", ends if self.sigma is None else self.sigma, self.decay)
+        given: Any = ends if self.sigma is None else self.sigma
+        if isinstance(given, tuple | list) and len(given) == len(ends):
+            given = [usual if end is None else end for end, usual in zip(given, ends, strict=True)]
+        return Schedule.checked("sigma", given, self.decay)
 
     def _network(self, setup: Setup, start: Floats, steps: int) -> "_core.learn.Network":
         lattice, sigma = self._lattice(start.shape[:-1]), self._sigma(start)

@@ -61,7 +61,7 @@ class SOMClassifier(ClassifierMixin, OnMap):  # type: ignore[misc]
         perceptron = checks.choice("readout", self.readout, ("vote", "perceptron")) == "perceptron"
         table = with_categories(X).weighted(sample_weight)
         classes, codes = encode_labels(y, table)
-        som = self._train_map(X, sample_weight)
+        som = self._new_map().fit(X, sample_weight=sample_weight)
         prior = np.bincount(codes, table.weights, len(classes))
         train = _train_perceptron if perceptron else _count_votes
         readout = train(*som.prepare(X), codes, len(classes), table.weights)

@@ -7,22 +7,28 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 
-from kohonen_rs.clusters.units import cluster_count
+from kohonen_rs.clusters.grouping import METHODS, cluster_count
 from kohonen_rs.data.table import Indices
 from kohonen_rs.estimators.on_map import OnMap
 from kohonen_rs.estimators.som import SOM
+from kohonen_rs.support import checks
 from kohonen_rs.support.saved import saved
+
+_LAST_SIGMA = 0.1
+"""Training then ends almost as k-means: no unit is left in a gap, and rare rows get their own."""
 
 
 @saved
 class SOMClustering(ClusterMixin, OnMap):  # type: ignore[misc]
-    """A map whose units are grouped by Ward's method, each weighted by its hits.
+    """A map and the clusters of its units: natural groups if the data has any, else segments.
 
     Parameters
     ----------
-    n_clusters : a number, or "auto" to choose it by `SOM.cluster_scores`
-    som : an unfitted `SOM`, which is cloned; None means `SOM()`
+    n_clusters : a number, or "auto"
+    som : an unfitted `SOM`, which is cloned; None means `SOM()`. Unless it sets `sigma`, its
+        neighborhood ends narrower than usual, which costs order and gives better clusters.
     random_state : seeds the map, unless it is None
+    method : as for `SOM.cluster`
 
     Attributes
     ----------
@@ -37,17 +43,26 @@ class SOMClustering(ClusterMixin, OnMap):  # type: ignore[misc]
     labels_: Indices
 
     def __init__(
-        self, n_clusters: int | str = 8, som: SOM | None = None, random_state: Any = None
+        self,
+        n_clusters: int | str = 8,
+        som: SOM | None = None,
+        random_state: Any = None,
+        *,
+        method: str = "auto",
     ) -> None:
         self.n_clusters = n_clusters
         self.som = som
         self.random_state = random_state
+        self.method = method
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Train the map on `X`, (rows, features), and group its units. `y` is ignored."""
         cluster_count(self.n_clusters)
-        som = self._train_map(X, sample_weight)
-        clusters = som.cluster(self.n_clusters)
+        checks.choice("method", self.method, METHODS)
+        som = self._new_map()
+        if som.sigma is None and som.neighborhood == "gaussian":
+            som.sigma = None, _LAST_SIGMA
+        clusters = som.fit(X, sample_weight=sample_weight).cluster(self.n_clusters, self.method)
         labels = np.append(clusters, -1)[np.asarray(som.predict(X))]
         self.som_, self.clusters_, self.labels_ = som, clusters, labels
         self.n_clusters_, self.encoding_ = int(clusters.max()) + 1, som.encoding_

@@ -7,7 +7,7 @@ use super::{Flat, ScheduleSpec};
 use crate::bindings::call::{run, values};
 use crate::bindings::intake::{Array, Column, LatticeSpec, SpaceSpec, Table, column};
 use crate::error::choose;
-use crate::learn::online::{self, Grossberg, Relevance, Samples, SupervisedRule};
+use crate::learn::online::{self, Examples, Grossberg, Relevance, SupervisedRule};
 use crate::memory::collected;
 
 /// A learning rule.
@@ -119,7 +119,7 @@ impl Network {
         n_jobs: Option<isize>,
     ) -> PyResult<(Flat<'py>, f64)> {
         let data = data.matrix()?;
-        let samples = Samples {
+        let examples = Examples {
             data,
             weights: column(&weights, data.rows(), "sample_weight")?,
             classes: classes
@@ -128,7 +128,7 @@ impl Network {
                 .transpose()?,
             outputs: outputs.as_ref().map(Table::matrix).transpose()?,
         };
-        let tally = run(py, n_jobs, |runner| self.0.train(&samples, runner))?;
+        let tally = run(py, n_jobs, |runner| self.0.train(&examples, runner))?;
         Ok((tally.wins.into_pyarray(py), tally.distance_sum))
     }
 

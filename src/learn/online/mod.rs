@@ -29,6 +29,10 @@ use crate::simd::Real;
 /// Weights read between two looks for an interrupt.
 const WORK_PER_BLOCK: usize = 1 << 23;
 
+/// The layer is scaled to its largest value. Beside one larger than this, such as a code for
+/// "missing", the squares of ordinary differences could underflow in `f32`.
+const LARGEST_IN_SINGLE: f64 = 1e12;
+
 /// A Kohonen layer in training, with all that it remembers between calls.
 #[derive(Debug, Clone)]
 pub struct Network {
@@ -70,7 +74,7 @@ pub struct Grossberg {
 
 /// Rows to learn from, in order, with one entry a row in each of the rest.
 #[derive(Debug, Clone, Copy)]
-pub struct Samples<'a> {
+pub struct Examples<'a> {
     /// The inputs.
     pub data: Matrix<'a>,
     /// A row of weight n moves a unit as far as n showings would.
@@ -90,7 +94,7 @@ pub struct Tally {
     pub distance_sum: f64,
 }
 
-impl<'a> Samples<'a> {
+impl<'a> Examples<'a> {
     /// Rows and nothing else.
     pub fn new(data: Matrix<'a>) -> Self {
         Self {
@@ -124,14 +128,14 @@ impl Network {
     }
 
     /// Takes one step for each row. After an error the network is not to be used.
-    pub fn train(&mut self, samples: &Samples, runner: &Runner) -> Result<Tally> {
-        self.validate(samples)?;
+    pub fn train(&mut self, examples: &Examples, runner: &Runner) -> Result<Tally> {
+        self.validate(examples)?;
         let features = self.space.features();
         self.weights
             .chunks_exact_mut(features)
             .for_each(|unit| self.space.embed_unit(unit));
         let mut columns = Moments::of(&Matrix::new(&self.weights[..], features), None, runner)?;
-        let data_columns = Moments::of(&samples.data, None, runner)?;
+        let data_columns = Moments::of(&examples.data, None, runner)?;
         for (column, data) in columns.iter_mut().zip(data_columns) {
             match self.space.metric() {
                 Metric::Cosine => {
@@ -141,11 +145,11 @@ impl Network {
             }
         }
         let tally = if self.relevance.is_some() {
-            relevance::train(self, samples, &columns, runner)
-        } else if samples.data.is_single() {
-            dispatch!(runner.level(), simd => self.run::<_, f32>(simd, samples, &columns, runner))
+            relevance::train(self, examples, &columns, runner)
+        } else if examples.data.is_single() && columns.iter().all(suits_single_precision) {
+            dispatch!(runner.level(), simd => self.run::<_, f32>(simd, examples, &columns, runner))
         } else {
-            dispatch!(runner.level(), simd => self.run::<_, f64>(simd, samples, &columns, runner))
+            dispatch!(runner.level(), simd => self.run::<_, f64>(simd, examples, &columns, runner))
         };
         self.weights
             .chunks_exact_mut(features)
@@ -153,19 +157,19 @@ impl Network {
         tally
     }
 
-    fn validate(&self, samples: &Samples) -> Result<()> {
-        samples.data.expect_cols(self.space.features())?;
+    fn validate(&self, examples: &Examples) -> Result<()> {
+        examples.data.expect_cols(self.space.features())?;
         let units = self.weights.len() / self.space.features();
-        let rows = samples.data.rows();
+        let rows = examples.data.rows();
         let rule_fits = match &self.rule {
             Rule::Som { lattice, .. } => lattice.units() == units,
             Rule::Ucl | Rule::Dcl { .. } => true,
             Rule::Supervised { classes, .. } => {
-                classes.len() == units && samples.classes.is_some_and(|all| all.len() == rows)
+                classes.len() == units && examples.classes.is_some_and(|all| all.len() == rows)
             }
         };
         let outputs_fit = self.grossberg.as_ref().is_none_or(|layer| {
-            samples
+            examples
                 .outputs
                 .is_some_and(|y| y.rows() == rows && layer.weights.len() == units * y.cols())
         });
@@ -180,12 +184,12 @@ impl Network {
             && rule_fits
             && outputs_fit
             && memory_fits
-            && samples.weights.is_none_or(|all| all.len() == rows)
+            && examples.weights.is_none_or(|all| all.len() == rows)
         {
             Ok(())
         } else {
             Err(Error::invalid(
-                "the network's parts and the samples differ in size",
+                "the network's parts and the examples differ in size",
             ))
         }
     }
@@ -194,7 +198,7 @@ impl Network {
     fn run<S: Simd, T: Real>(
         &mut self,
         simd: S,
-        samples: &Samples,
+        examples: &Examples,
         columns: &[Moments],
         runner: &Runner,
     ) -> Result<Tally> {
@@ -213,18 +217,18 @@ impl Network {
             wins: vec![0.0; self.weights.len() / self.space.features()],
             distance_sum: 0.0,
         };
-        let mut output = vec![0.0; samples.outputs.map_or(0, |outputs| outputs.cols())];
+        let mut output = vec![0.0; examples.outputs.map_or(0, |outputs| outputs.cols())];
         let first_rate = self.rate.at(0, self.steps);
-        for block in samples
+        for block in examples
             .data
             .blocks((WORK_PER_BLOCK / self.weights.len()).clamp(1, 1024))
         {
             runner.check()?;
             let rows = self.space.embed(
-                samples.data.slice(block.clone(), &mut buffer)?,
+                examples.data.slice(block.clone(), &mut buffer)?,
                 &mut embedded,
             )?;
-            let outputs = samples
+            let outputs = examples
                 .outputs
                 .map(|all| all.slice(block.clone(), &mut output_buffer))
                 .transpose()?;
@@ -233,7 +237,7 @@ impl Network {
                 self.step += 1;
                 rows.copy_from(offset, &mut row);
                 let missing = row.iter().filter(|value| value.is_nan()).count();
-                let weight = samples.weights.map_or(1.0, |weights| weights[index]);
+                let weight = examples.weights.map_or(1.0, |weights| weights[index]);
                 if missing == row.len() || weight == 0.0 {
                     continue;
                 }
@@ -256,7 +260,7 @@ impl Network {
                     .as_deref()
                     .copied()
                     .unwrap_or_else(|| self.rate.at(place.0, place.1));
-                let class = samples.classes.map_or(0, |classes| classes[index]);
+                let class = examples.classes.map_or(0, |classes| classes[index]);
                 let sign = teacher.respond(
                     &mut layer,
                     &Step {
@@ -294,6 +298,10 @@ impl Grossberg {
             *v += rate * (y - *v);
         }
     }
+}
+
+fn suits_single_precision(column: &Moments) -> bool {
+    column.high.max(-column.low) <= LARGEST_IN_SINGLE
 }
 
 /// The rate that covers in one step what `times` steps at `rate` would.

@@ -15,10 +15,11 @@
 use fearless_simd::dispatch;
 
 use super::rules::glvq_pulls;
-use super::{Network, Rule, Samples, SupervisedRule, Tally, repeated};
+use super::{Examples, Network, Rule, SupervisedRule, Tally, repeated};
 use crate::error::{Error, Result};
 use crate::learn::moments::Moments;
 use crate::learn::schedule::Schedule;
+use crate::learn::squared_distance;
 use crate::matrix::RowBuffer;
 use crate::memory::filled;
 use crate::parallel::Runner;
@@ -109,16 +110,6 @@ fn multiply(out: &mut [f64], left: &[f64], left_width: usize, right: &Padded) {
             }
         }
     }
-}
-
-/// The squared distance between two padded rows.
-#[inline(always)]
-fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
-    let mut sums = [0.0; TILE.1];
-    for (a, b) in (a.as_chunks::<{ TILE.1 }>().0.iter()).zip(b.as_chunks::<{ TILE.1 }>().0) {
-        sums = std::array::from_fn(|i| sums[i] + (a[i] - b[i]) * (a[i] - b[i]));
-    }
-    sums.iter().sum()
 }
 
 /// Points, and their images under Ω.
@@ -226,7 +217,7 @@ impl Batch {
 /// [`Network::train`] for a network with a [`Relevance`]. `columns` spans the rows and the weights.
 pub(super) fn train(
     network: &mut Network,
-    samples: &Samples,
+    examples: &Examples,
     columns: &[Moments],
     runner: &Runner,
 ) -> Result<Tally> {
@@ -241,7 +232,7 @@ pub(super) fn train(
     ) = (
         &mut network.relevance,
         &network.rule,
-        samples.classes,
+        examples.classes,
         network.space.metric(),
     )
     else {
@@ -280,14 +271,14 @@ pub(super) fn train(
         distance_sum: 0.0,
     };
     let (mut buffer, mut weights) = (RowBuffer::default(), vec![0.0; size]);
-    for block in samples.data.blocks(size) {
+    for block in examples.data.blocks(size) {
         runner.check()?;
-        let rows = samples.data.slice(block.clone(), &mut buffer)?;
+        let rows = examples.data.slice(block.clone(), &mut buffer)?;
         for (row, index) in block.clone().enumerate() {
             let values = &mut batch.rows.points.row_mut(row)[..features];
             rows.copy_from(row, values);
             place_all(values);
-            let weight = samples.weights.map_or(1.0, |all| all[index]);
+            let weight = examples.weights.map_or(1.0, |all| all[index]);
             let has_values = batch.complete(row, units);
             weights[row] = if has_values { weight } else { 0.0 };
         }

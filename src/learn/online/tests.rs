@@ -94,7 +94,7 @@ fn the_map_follows_its_equation_step_for_step() {
             ] {
                 let mut network = start.clone();
                 network
-                    .train(&Samples::new(data), &Runner::new(1).with_level(level))
+                    .train(&Examples::new(data), &Runner::new(1).with_level(level))
                     .unwrap();
                 let close = network
                     .weights
