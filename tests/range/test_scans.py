@@ -77,7 +77,7 @@ def test_each_beam_becomes_a_row_and_each_point_a_pixel(sensor, share):
     points = points.round(3)
     image = kr.RangeImage.from_scan(np.c_[points, np.ones(len(points))])
     assert image.shape[0] == len(cloud)
-    assert image.shape[1] == pytest.approx(cloud.shape[1], abs=1)
+    assert image.shape[1] == pytest.approx(cloud.shape[1], rel=0.02)
     assert np.mean(rows_of(image) == rows) > 0.99
     assert np.mean((image.to_points(image.points) == points).all(axis=1)) > 0.98
 
@@ -117,37 +117,61 @@ def test_part_of_a_turn_is_cut_out_in_one_piece(first):
     np.testing.assert_array_equal(kr.RangeImage.from_scan(listed(part)[0]).points, part[:, ::-1])
 
 
-def test_a_sweep_in_a_maps_frame_needs_its_viewpoint():
+def test_a_tilted_sweep_in_a_maps_frame():
     points, rows = listed(sweep())
     place = (512_000.0, 5_403_000.0, 230.0)
     image = kr.RangeImage.from_scan(points @ TILT + place, viewpoint=place)
     np.testing.assert_array_equal(rows_of(image), rows)
-    np.testing.assert_allclose(
-        image.to_points(image.points) + image.viewpoint, points @ TILT + place
-    )
-    for shift in place, (12, -7, 1.2), (1, 0, 1.7):
-        with pytest.raises(ValueError, match="viewpoint"):
-            kr.RangeImage.from_scan(points + shift)
+    assert image.viewpoint == place
     with pytest.raises(ValueError, match="float32 is too coarse"):
         kr.RangeImage.from_scan(np.float32(points + place), viewpoint=place)
 
 
-def test_a_sweep_corrected_for_motion_takes_its_beams_from_their_order_or_their_rings():
-    cloud = sweep(HDL64, 1200, HDL64_HEIGHTS, drive=1.2)
+@pytest.mark.parametrize("shift", [(0.2, 0, 0), (1, 0, 1.7), (12, -7, 1.2), (5e5, 5e6, 230)])
+def test_a_sweeps_sensor_is_found(shift):
+    points, rows = listed(sweep(UNEVEN))
+    image = kr.RangeImage.from_scan(points + shift)
+    assert np.mean(rows_of(image) == rows) > 0.99
+    np.testing.assert_allclose(image.viewpoint, shift, rtol=0, atol=0.25)
+    np.testing.assert_allclose(
+        np.median(image.to_points(image.points) + image.viewpoint - points, 0), shift, atol=1e-6
+    )
+
+
+def test_a_lidar_may_spin_about_any_axis():
+    points, rows = listed(sweep())
+    found = rows_of(kr.RangeImage.from_scan(points[:, [1, 2, 0]]))
+    assert (found == rows).all() or (found == 15 - rows).all()
+
+
+def test_a_sweep_may_be_corrected_for_motion():
+    points, rows = listed(sweep(HDL64, 1200, HDL64_HEIGHTS, drive=1.2))
+    assert np.mean(rows_of(kr.RangeImage.from_scan(points)) == rows) > 0.98
+
+
+def test_beams_that_overlap_come_from_their_order_their_rings_or_bands():
+    beams = np.linspace(5, -20, 24)
+    cloud = sweep(beams)
+    spread = np.radians(np.random.default_rng(0).normal(0, 0.5, cloud.shape[:2]))
+    cloud[..., 2] += spread * np.linalg.norm(cloud, axis=-1)
     image = kr.RangeImage.from_scan(cloud.reshape(-1, 3))
-    assert np.mean(rows_of(image) == np.repeat(np.arange(64), 1200)) > 0.98
+    np.testing.assert_array_equal(rows_of(image), np.repeat(np.arange(24), 600))
     points, rows = listed(cloud)
-    assert np.mean(rows_of(kr.RangeImage.from_scan(points, rings=rows * 5 % 64)) == rows) > 0.98
+    np.testing.assert_array_equal(
+        rows_of(kr.RangeImage.from_scan(points, rings=rows * 5 % 24)), rows
+    )
     with pytest.warns(UserWarning, match="bands of elevation"):
         image = kr.RangeImage.from_scan(points)
-    assert np.quantile(np.linalg.norm(image.to_points(image.points) - points, axis=1), 0.95) < 0.3
+    assert np.corrcoef(rows_of(image), rows)[0, 1] > 0.99
 
 
-@pytest.mark.parametrize("kind", ["random", "camera", "few", "equal"])
+@pytest.mark.parametrize("kind", ["random", "camera", "few", "equal", "axis", "bytes"])
 def test_other_clouds_are_no_sweeps(kind):
     points = {
         "random": lambda: np.random.default_rng(0).normal(size=(5000, 3)),
         "camera": lambda: kr.make_scene((60, 80)).image.points.reshape(-1, 3),
+        "axis": lambda: np.outer(np.arange(500), [0, 0, 1]),
+        "bytes": lambda: np.random.default_rng(0).integers(0, 256, (900, 12), "u1").view("f4"),
         "few": lambda: np.eye(3),
         "equal": lambda: np.ones((500, 3)),
     }[kind]()

@@ -148,8 +148,8 @@ class RangeImage:
         """One sweep of a spinning lidar: (n, 3) or wider, in any order.
 
         Each beam becomes a row, and `to_points` takes results back to the points. `viewpoint` is
-        the sensor's position if that is not the origin, and holes are as in `from_points`. `rings`
-        may give each point's beam, which is otherwise found from the points.
+        the sensor's position and `rings` each point's beam; both are otherwise found from the
+        points, or `ValueError` is raised. Holes are as in `from_points`.
         """
         return cls._from_sweep(points, (ORIGIN,), viewpoint, valid_range, rings)
 

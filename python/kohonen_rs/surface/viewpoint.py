@@ -148,7 +148,8 @@ def is_point(points: NDArray[Any]) -> NDArray[np.bool_]:
     """Which entries of an (..., 3) array are no holes."""
     x, y, z = np.moveaxis(np.abs(points), -1, 0)
     largest = np.maximum(np.maximum(x, y), z)
-    return np.asarray((largest > 0) & (largest < np.float64(_core.surface.NO_DATA_FROM)))
+    with np.errstate(invalid="ignore"):  # a file may hold signaling NaNs
+        return np.asarray((largest > 0) & (largest < np.float64(_core.surface.NO_DATA_FROM)))
 
 
 def _typical(ranges: Vectors) -> float:

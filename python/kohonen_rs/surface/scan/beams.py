@@ -82,7 +82,7 @@ def without_heights(slopes: Floats, nearness: Floats) -> Floats:
     bands = np.arange(len(order)) * _BANDS // len(order)
     sharpness = np.empty((_BANDS, len(_HEIGHTS)))
     for column, height in enumerate(_HEIGHTS):
-        angles = np.arctan((some_slopes - height * some_nearness).astype(np.float32))
+        angles = np.arctan(some_slopes - height * some_nearness)
         bins = ((angles + np.pi) / _HEIGHT_BIN).astype(np.intp)
         crowding = np.log(np.convolve(np.bincount(bins), [1, 2, 1])[1:] + 1)
         sharpness[:, column] = np.bincount(bands, crowding[bins]) * _BANDS / len(order)
