@@ -53,6 +53,7 @@ def assert_read_as_by_gdal(name):
         ("a.tif", "u4", 2**32 - 1, {"bigtiff": "yes"}),
         ("a.tif", "i2", -32768, {"profile": "baseline"}),
         ("a.tif", "f4", -9999, {"driver": "COG", "blocksize": 32}),
+        ("a.tif", "i2", 0, {"crs": "EPSG:32633+3855", "transform": Affine.scale(2, -2)}),
         ("a.png", "u2", 9999, {}),
         ("a.png", "u1", 0, {}),
     ],
@@ -111,6 +112,12 @@ def test_a_world_file_gives_a_spacing_unless_it_may_be_degrees():
     assert kr.RangeImage.read("a.tif").spacing == (2, 3)
     Path("a.tfw").write_text("0.0003\n0\n0\n-0.0003\n10\n50\n")
     with pytest.raises(ValueError, match="degrees: pass spacing"):
+        kr.RangeImage.read("a.tif")
+
+
+def test_the_bands_of_a_map_are_no_cloud():
+    raster("a.tif", Z, count=3, crs="EPSG:32633", transform=Affine.scale(2, -2)).close()
+    with pytest.raises(ValueError, match="3 bands"):
         kr.RangeImage.read("a.tif")
 
 

@@ -180,11 +180,12 @@ def test_other_clouds_are_no_sweeps(kind):
 
 
 @pytest.mark.parametrize("shift", [(0, 0, 0), (0.3, 0, 1.7), (12, -7, 1), (5e5, 5e6, 230)])
-@pytest.mark.parametrize("kind", ["lidar", "turned", "exact", "camera"])
+@pytest.mark.parametrize("kind", ["lidar", "turned", "exact", "camera", "rounded"])
 def test_an_organized_clouds_sensor_is_found(kind, shift):
     cloud = {
         "lidar": lambda: sweep(UNEVEN).round(3),
         "turned": lambda: sweep(UNEVEN).swapaxes(0, 1) @ TILT,
+        "rounded": lambda: sweep(UNEVEN).round(2),
         "exact": lambda: sweep(noise=0),
         "camera": lambda: kr.make_scene((120, 160), sensor="stereo").image.points,
     }[kind]()

@@ -87,7 +87,7 @@ class RangeImage:
             )
         intrinsics = (
             _focal("fx", fx),
-            abs(_focal("fx", fx)) if fy is None else _focal("fy", fy),
+            _focal("fy", fx if fy is None else fy),
             _pixel("cx", (values.shape[1] - 1) / 2 if cx is None else cx),
             _pixel("cy", (values.shape[0] - 1) / 2 if cy is None else cy),
         )
@@ -190,11 +190,12 @@ class RangeImage:
             raise ValueError(
                 f"points must have shape (n, 3) or a few more columns, got {array.shape}"
             )
-        if rings is not None and (rings := arrays.numeric(rings, "rings")).shape != (len(array),):
-            raise ValueError(f"rings must have shape ({len(array)},), got {rings.shape}")
+        beams = None if rings is None else arrays.numeric(rings, "rings")
+        if beams is not None and beams.shape != (len(array),):
+            raise ValueError(f"rings must have shape ({len(array)},), got {beams.shape}")
         array, limits = array[:, :3], _stored_range(valid_range, 1)
         sensors = guesses if viewpoint is None else (_position(viewpoint),)
-        layout = lay_out(array, sensors, rings)
+        layout = lay_out(array, sensors, beams)
         around = seen_from(array, layout.sensor, limits)
         values = np.where(layout.holders[..., None] < 0, np.nan, around[layout.holders])
         pixels = np.where(is_point(around), layout.pixels, -1)

@@ -24,13 +24,19 @@ _FEWEST_LINES = 24  # fewer could meet by chance
 _LEAST_ROUGHNESS = 0.05  # in steps between pixels; a smooth, exact surface stays below it
 # These are sines of the median angle by which the lines miss a position.
 _CLOSE = 0.02  # about 1°: near enough that the results do not change
-_MEETING = 0.1  # about 6°: lines in random directions miss by 60°
-_ASTRAY = 0.5  # 30°
+_ASTRAY = 0.5  # 30°; lines in random directions miss by 60°
+_PARALLEL = 0.1  # about 6° from each other
+_SURE, _DOUBTFUL = 0.01, 0.15  # a position's doubt that ends the search, and the most that is used
+# Rounding blurs what is rough from pixel to pixel. Between pixels further apart, creases stand out.
+_STRIDES = 1, 4, 16
+_FEWEST_COLUMNS = 48  # with fewer, even a smooth ball looks rough
+_NARROWEST = 1e-3  # radians: less than the field of view of any range sensor
 # These are shares of a typical distance from the sensor.
 _AT_SENSOR = 0.002  # nearer than any sensor measures
 _WITHIN_SENSOR = 0.02  # how far from its rays' meeting point a sensor may have its origin
+_SAME_PLACE = 0.05  # a lidar on a car moves by this much during half a turn
 _COARSEST = 0.01  # coordinates in steps this large hide the surfaces
-_ROUNDS = 12  # of reweighting; the position has settled by then
+_ROUNDS = 8  # of reweighting; the position has settled by then
 _POLISHES = 3  # steps of `_Lines.straightened`
 _THIRD_DIFFERENCE = np.array([-1.0, 3.0, -3.0, 1.0])
 _ORDERED = 4  # times as far as its neighbor is a usual other point; 1 for points in no order
@@ -84,6 +90,34 @@ class _Lines(NamedTuple):
         return position
 
 
+class _Meeting(NamedTuple):
+    """Where some lines come nearest to meeting."""
+
+    lines: _Lines
+    position: Vectors
+    fan: float
+    """The sine of the lines' median angle from their common direction."""
+    doubt: float
+    """The uncertainty of the position as a share of its distance. Parallel lines meet nowhere."""
+
+    def distance(self, other: Position) -> float:
+        """From `position` to `other`, as a share of the distance to the points."""
+        reach = np.median(np.linalg.norm(self.lines.through - self.position, axis=1))
+        return float(np.linalg.norm(self.position - other) / reach)
+
+
+def _meeting(lines: _Lines) -> _Meeting:
+    position = lines.meeting_point()
+    for _ in range(_POLISHES):
+        straight = lines.straightened(position)
+        position = straight.meeting_point()
+    common = np.linalg.eigh(lines.along.T @ lines.along)[1][:, -1]
+    fan = float(np.median(np.linalg.norm(np.cross(lines.along, common), axis=1)))
+    miss = lines.miss(position)
+    doubt = straight.miss(position) / fan if fan > _CLOSE and miss < _ASTRAY else np.inf
+    return _Meeting(lines, position, fan, doubt)
+
+
 def find_sensor(points: NDArray[Any], guesses: Sequence[Position]) -> Position:
     """The one of `guesses` that fits the (H, W, 3) points best, or else the position that does.
 
@@ -96,26 +130,27 @@ def find_sensor(points: NDArray[Any], guesses: Sequence[Position]) -> Position:
                 return guesses[0]
         if not _is_ordered(points):
             return guesses[0]
-        # Rays may be unevenly spaced along one axis, as a lidar's beams are, so each has its say.
-        grids = points, points.swapaxes(0, 1)
-        bundles = [lines for grid in grids if (lines := _rough_lines(grid, _MANY_RUNS))]
-        meetings = [(lines.miss(at := lines.meeting_point()), at, lines) for lines in bundles]
-        if meetings:
-            miss, position, lines = min(meetings, key=lambda meeting: meeting[0])
-            best = min(guesses, key=lines.miss)
-            # The lines' median angle from their common direction. Parallel lines meet nowhere.
-            common = np.linalg.eigh(lines.along.T @ lines.along)[1][:, -1]
-            fan = np.median(np.linalg.norm(np.cross(lines.along, common), axis=1))
-            if miss <= _MEETING and fan > max(3 * miss, _CLOSE):
-                if lines.miss(best) <= 2 * miss + _CLOSE:
-                    return best
-                for _ in range(_POLISHES):
-                    position = lines.straightened(position).meeting_point()
-                return _at_holes(points, position)
-            if min(miss, fan) <= _MEETING:
-                guesses = [guess for guess in guesses if lines.miss(guess) <= _ASTRAY]
+        meetings: list[_Meeting] = []
+        for stride in _STRIDES:
+            # Rays may be unevenly spaced along one axis, as a lidar's beams are, so both are tried.
+            for grid in points[:, ::stride], points.swapaxes(0, 1)[:, ::stride]:
+                if stride > 1 and grid.shape[1] < _FEWEST_COLUMNS:
+                    continue
+                if lines := _rough_lines(grid, _MANY_RUNS):
+                    meetings.append(_meeting(lines))
+            if best := min(meetings, key=lambda meeting: meeting.doubt, default=None):
+                guess = min(guesses, key=best.distance)
+                if best.doubt <= _DOUBTFUL and best.distance(guess) <= best.doubt / 2 + _SAME_PLACE:
+                    return guess
+                if best.doubt <= _SURE:
+                    break
+        if best and best.doubt <= _DOUBTFUL:
+            return _at_holes(points, best.position)
+        parallel = [meeting.lines for meeting in meetings[:1] if meeting.fan <= _PARALLEL]
         for guess in guesses:
-            if not _shows_backs(points, guess):
+            if all(lines.miss(guess) <= _ASTRAY for lines in parallel) and _could_see(
+                points, guess
+            ):
                 return guess
     raise ValueError(
         "the sensor is not at the origin of these points, and they do not show where it is: pass "
@@ -141,7 +176,7 @@ def seen_from(points: NDArray[Any], sensor: Position, limits: tuple[float, float
                 "float64, or subtract the viewpoint before they are rounded"
             )
     around[(ranges < near) | (ranges > far)] = np.nan
-    return around.astype(np.float32 if points.dtype == np.float32 else np.float64, copy=False)
+    return np.asarray(around, np.float32 if points.dtype == np.float32 else np.float64)
 
 
 def is_point(points: NDArray[Any]) -> NDArray[np.bool_]:
@@ -211,8 +246,8 @@ def _rough_lines(points: NDArray[Any], count: int) -> _Lines | None:
     )
 
 
-def _shows_backs(points: NDArray[Any], position: Position) -> bool:
-    """Whether `position` sees parts of the surface from either side, as its sensor cannot."""
+def _could_see(points: NDArray[Any], position: Position) -> bool:
+    """Whether `position` sees the surface as a sensor does: from one side, and not as a speck."""
     rows, cols = (max(1, side // _SQUARES) for side in points.shape[:2])
     coarse = points[::rows, ::cols].astype(np.float64)
     coarse[~is_point(coarse)] = np.nan
@@ -220,6 +255,8 @@ def _shows_backs(points: NDArray[Any], position: Position) -> bool:
     across, down = coarse[:-1, 1:] - corner, coarse[1:, :-1] - corner
     sides = _dot(np.cross(across, down), corner - position)
     fronts, backs = np.sum(sides > 0), np.sum(sides < 0)
-    return bool(
-        fronts + backs >= _FEWEST_LINES and min(fronts, backs) > _MOST_BACKS * (fronts + backs)
-    )
+    if fronts + backs < _FEWEST_LINES:
+        return True
+    seen = corner[np.isfinite(sides)]
+    view = np.ptp(seen, axis=0).max() / np.median(np.linalg.norm(seen - position, axis=1))
+    return bool(min(fronts, backs) <= _MOST_BACKS * (fronts + backs) and view > _NARROWEST)

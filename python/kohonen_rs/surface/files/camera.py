@@ -34,6 +34,7 @@ def read_camera(path: str | os.PathLike[str]) -> Camera:
     try:
         # `rostopic echo` ends each message with "---", so the first of several is taken.
         is_json = Path(path).suffix.lower() == ".json"
+        fields: Any
         fields = json.loads(data) if is_json else next(filter(None, yaml.safe_load_all(data)), {})
         fields = fields.get("intrinsic", fields)  # Open3D's file with a pose
         return _camera({str(key).lower(): value for key, value in fields.items()})

@@ -53,7 +53,10 @@ class Georeference:
             self.no_data = float(no_data)
         size, tie = tags.valueof("ModelPixelScaleTag"), tags.valueof("ModelTiepointTag")
         if size is not None and size[0] and size[1]:
-            col, row, _, x, y = (tie or [0.0] * 6)[:5]
+            col, row, value, x, y, z = (tie or [0.0] * 6)[:6]
+            if size[2] and "VerticalCSTypeGeoKey" in keys:
+                # With a vertical system, the tags' third axis holds the scale and the offset.
+                self.gain, self.offset = size[2], z - value * size[2]
             self.transform = size[0], 0, x - col * size[0], 0, -size[1], y + row * size[1]
         elif (matrix := tags.valueof("ModelTransformationTag")) is not None:
             self.transform = tuple(matrix[i] for i in (0, 1, 3, 4, 5, 7))

@@ -56,6 +56,10 @@ def read_tiff(path: Path) -> Contents:
             raise UnsuitableError(_PREVIEW)
         reference = Georeference()
         reference.read_tags(page.tags, page.geotiff_tags or {})
+        if page.samplesperpixel > 1 and not has_alpha and reference.named_system:
+            raise UnsuitableError(
+                f"it has {page.samplesperpixel} bands; save that of the heights alone"
+            )
         values, holes = _pixels(page), [_pixels(mask) == 0 for mask in masks]
         if values.ndim == 2:
             holes += _unwritten(page, reference.no_data is not None)

@@ -42,7 +42,7 @@ def peaks(elevations: Floats, blur: float) -> Beams:
     bins = ((elevations - elevations.min()) / _BIN).astype(np.intp)
     reach = int(3 * blur) + 1
     kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / blur) ** 2)
-    density = np.convolve(np.bincount(bins), kernel)[reach:-reach]
+    density = np.convolve(np.bincount(bins).astype(np.float64), kernel)[reach:-reach]
     groups = np.searchsorted(_valleys(density), np.arange(len(density)))[bins]
     sizes = np.bincount(groups)
     kept = sizes > _STRAYS * (sizes @ sizes) / len(bins)
