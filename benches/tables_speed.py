@@ -2,6 +2,7 @@
 
 python benches/tables_speed.py [ROWS] [COLUMNS]
 
+The mixed table has as many categories as numbers: skewed amounts, gaps, words and booleans.
 Each figure is the best of three new processes. Memory is the peak of anonymous pages, on Linux.
 """
 
@@ -36,6 +37,21 @@ def write_tables(folder: Path, rows: int, columns: int) -> None:
                 writer.write_table(pa.table(list(block.T), schema=schema))
 
 
+def write_mixed_table(folder: Path, rows: int, columns: int) -> None:
+    rng = np.random.default_rng(0)
+    groups, cells = rng.integers(8, size=rows), {}
+    for i in range(columns // 2):
+        numbers = rng.normal(rng.normal(size=8)[groups])
+        amounts = (100 * np.exp(numbers) if i % 2 else numbers).round(2)
+        cells[f"x{i}"] = pa.array(amounts, mask=(rng.random(rows) < 0.02) & (i % 5 == 0))
+    for i in range(columns - columns // 2):
+        count = (2, 3, 4, 6, 12)[i % 5]
+        usual, other = rng.integers(count, size=8)[groups], rng.integers(count, size=rows)
+        values = [f"kind {value}" for value in range(count)] if i else [False, True]
+        cells[f"c{i}"] = pa.array(values).take(np.where(rng.random(rows) < 0.7, usual, other))
+    csv.write_csv(pa.table(cells), folder / "mixed.csv")
+
+
 def run(folder: str, *arguments: str) -> tuple[float, float, str]:
     """Seconds, peak megabytes and output."""
     start = time.perf_counter()
@@ -50,12 +66,15 @@ def run(folder: str, *arguments: str) -> tuple[float, float, str]:
 def main(rows: int = 1_000_000, columns: int = 20) -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_tables(Path(folder), rows, columns)
+        write_mixed_table(Path(folder), rows, columns)
         seconds, megabytes, call = min(run(folder, "-c", READ_CSV) for _ in range(3))
         print(f"{'pandas.read_csv':44}{seconds:6.2f} s {megabytes:6.0f} MB", end="")
         print(f"  ({float(call):.2f} s in the call itself)")
         for command in [
             "train table.csv -o map -q",
             "train table.parquet -o map -q",
+            "train mixed.csv -o mixed -q",
+            "predict mixed mixed.csv -o out.csv -q",
             "predict map table.csv -o out.csv -q",
             "predict map table.parquet -o out.csv -q",
             "train --help",

@@ -88,6 +88,8 @@ def small_batches(monkeypatch):
         CLEAN.replace("name,", ""),
         CLEAN + "Source: the lab, 2024, north, wet\n",
         CLEAN + "Grand total (4),1203.75,3797\n\nLegend,,\n:,no figure,\n",
+        CLEAN + "\nMean,300.9,1265.7\nMax,1200.5,3750\n",
+        CLEAN.replace("Di", "Max"),
         CLEAN + "\nThe birds were weighed at dawn\n",
         "name     width  mass\nAda        1.5  3750\nBo       -2.25\nCy Li   1200.5    40\n"
         "Di           4     7\n",
@@ -133,6 +135,8 @@ def test_small_and_odd_tables(gather, text, expected):
     [
         ("a;b\n1,234;2\n5,678;3\n", "--decimal", {"decimal": ","}, [1.234, 2]),
         ("a;b\n1.234;2\n5.678;3\n", "--decimal", {"decimal": ","}, [1234, 2]),
+        ("a;b\n2,5;1,360\n3;955\n", "'1,360' could", {"decimal": ","}, [2.5, 1.36]),
+        ("0,1\n" + "3.5,2.5\n" * 5, "--header-row 1", {"header_row": 1}, [3.5, 2.5]),
         ("x\n1,5\n2,25\n", "--separator", {"separator": ";"}, [1.5]),
         ("0,1,2\n7,3,5\n4,4,1\n", "--header-row 1", {"header_row": 1}, [7, 3, 5]),
         ("land,2019\n" + "A,3.5\nB,4.1\n" * 3, "--header-row 0", {"header_row": 1}, [3.5]),
@@ -317,6 +321,12 @@ def test_text_with_a_few_repeated_values_is_a_category(gather, name, cells, expe
     assert features.encoding.categories == {1: expected}
     codes = [expected.index(c.strip()) if c.strip() in expected else nan for c in cells]
     assert_array_equal(features.values[:, 1], codes)
+
+
+def test_a_value_that_is_once_spelled_otherwise_is_that_value(gather):
+    features = gather("\n".join(["x,sex", *["1,male", "1,female"] * 15, "1,MALE.", "1,other"]))
+    assert_array_equal(features.values[-2:, 1], [1, nan])
+    assert "values that occur only once count as missing: sex (1)" in features.describe()
 
 
 @pytest.mark.usefixtures("small_batches")

@@ -1,6 +1,6 @@
 """Writing the rows of a table back, each with its unit and cluster."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, Self
@@ -16,27 +16,9 @@ from kohonen_rs.estimators.som_clustering import SOMClustering
 from kohonen_rs.estimators.som_pak import read_som_pak
 from kohonen_rs.tables.output import csv_cells, header_line, row_lines
 from kohonen_rs.tables.parallel import map_ahead
-from kohonen_rs.tables.reading.numbers import TRUTHS, Numbers
-from kohonen_rs.tables.reading.source import Batch, Source, counted, listing, loose_key, split_entry
-from kohonen_rs.tables.vocabulary import Words
-
-
-class _Category:
-    """A column's values. One that is spelled otherwise counts if only one of them is like it."""
-
-    def __init__(self, codes: Mapping[str, int]) -> None:
-        self._codes, self._alike = codes, dict[str, float]()
-        for value, code in codes.items():
-            self._alike[self._key(value)] = np.nan if self._key(value) in self._alike else code
-
-    def code(self, value: str) -> float:
-        """NaN for a value that training did not see."""
-        code = self._codes.get(value)
-        return self._alike.get(self._key(value), np.nan) if code is None else code
-
-    @staticmethod
-    def _key(value: str) -> str:
-        return loose_key(value).removesuffix(".0")
+from kohonen_rs.tables.reading.numbers import Numbers
+from kohonen_rs.tables.reading.source import Batch, Source, counted, listing, split_entry
+from kohonen_rs.tables.vocabulary import BOOLEAN, Category, Words
 
 
 class TableMap:
@@ -47,10 +29,8 @@ class TableMap:
         self._codes = [split_entry(entry) for entry in som.missing_codes_]
         self.missing = tuple(value for name, value in self._codes if name is None)
         """The codes of training that hold for every column."""
-        self._categories = {
-            at: _Category({str(value): code for code, value in enumerate(values)})
-            for at, values in som.encoding_.categories.items()
-        } | dict.fromkeys(som.encoding_.booleans, _Category(TRUTHS | {"0": 0, "1": 1}))
+        categories = {at: Category.of(values) for at, values in som.encoding_.categories.items()}
+        self._categories = categories | dict.fromkeys(som.encoding_.booleans, BOOLEAN)
 
     @classmethod
     def load(cls, path: Path, n_clusters: int | str | None) -> Self:

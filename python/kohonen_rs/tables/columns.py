@@ -15,7 +15,7 @@ from kohonen_rs.tables.nines import Nines
 from kohonen_rs.tables.reading.frame import loses_digits
 from kohonen_rs.tables.reading.numbers import TRUTHS, Numbers, as_text, looks_like_number
 from kohonen_rs.tables.reading.source import Batch, Source, name_words
-from kohonen_rs.tables.vocabulary import Vocabulary, Words
+from kohonen_rs.tables.vocabulary import BOOLEAN, Category, Vocabulary, Words
 
 _MOST_VALUES = 60
 """Of a category that --columns does not name: enough for the states of a country."""
@@ -122,10 +122,8 @@ class Tally:
 
     def recoding(self) -> NDArray[np.float64]:
         """For each code that `add` gave, its position in `values`, or 0 and 1 for a boolean."""
-        if self.is_boolean:
-            return np.array([TRUTHS[word.lower()] for word in self.vocabulary.codes], np.float64)
-        places = {word: place for place, word in enumerate(self.values)}
-        return np.array([places.get(word, np.nan) for word in self.vocabulary.codes], np.float64)
+        category = BOOLEAN if self.is_boolean else Category.of(self.values)
+        return np.array([category.code(word) for word in self.vocabulary.codes], np.float64)
 
     def objection(self) -> str | None:
         """Why the column is not learned, once all of it has been seen."""
@@ -187,9 +185,10 @@ class Tally:
             return None
         counts = self.vocabulary.counts
         if not self.required:
-            if all(map(_WITH_UNIT.fullmatch, {*self.some_words, *counts})):
+            words = {*self.some_words, *counts}
+            if all(map(_WITH_UNIT.fullmatch, words)):
                 return f"numbers with a unit, as in row {self.first_word_row}; remove the unit"
-            if all(map(_DATE_OR_TIME.fullmatch, self.some_words)):
+            if 2 * sum(_DATE_OR_TIME.fullmatch(word) is not None for word in words) > len(words):
                 return "dates or times"
             if _PRIVATE_NAME.fullmatch(name_words(self.name)) or self.name.startswith("__index_"):
                 return "identifiers or free text"

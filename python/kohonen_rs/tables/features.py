@@ -16,7 +16,7 @@ from kohonen_rs.data.table import ArrayTable
 from kohonen_rs.tables.columns import Reading, Tally
 from kohonen_rs.tables.nines import refuse_codes
 from kohonen_rs.tables.parallel import map_ahead
-from kohonen_rs.tables.reading.source import Batch, Source, batch_rows, counted, listing
+from kohonen_rs.tables.reading.source import Batch, Source, batch_rows, counted, listing, loose_key
 from kohonen_rs.tables.spool import spool
 from kohonen_rs.tables.vocabulary import Vocabulary, Words
 
@@ -34,6 +34,8 @@ class Features:
     encoding: Encoding
     missing: NDArray[np.intp]
     """For each column, the rows of `values` that lack it."""
+    singles: dict[str, int]
+    """For each category, how many of those have a value that no other row has."""
     left_out: dict[str, str]
     """The other columns, each with the reason."""
     data_rows: int
@@ -62,8 +64,10 @@ class Features:
         if sized := [f"{self.names[at]} ({kinds[at]} values)" for at in sorted(kinds)]:
             lines.append(f"using {counted(len(sized), 'category column')}: {listing(sized)}")
         for at, values in self.encoding.categories.items():
-            if len({str(value).casefold() for value in values}) < len(values):
+            if len({loose_key(str(value)) for value in values}) < len(values):
                 lines.append(f"values of {self.names[at]!r} that differ in letter case stay apart")
+        if singles := [f"{name} ({count:,})" for name, count in self.singles.items() if count]:
+            lines.append(f"values that occur only once count as missing: {listing(singles)}")
         reasons = [f"left out column {name!r}: {why}" for name, why in self.left_out.items()]
         lines += reasons[:_COLUMNS_NAMED]
         if more := len(reasons[_COLUMNS_NAMED:]):
@@ -217,6 +221,7 @@ class _Pass:
             values=packed[:count],
             encoding=encoding,
             missing=missing,
+            singles={used[at].name: int(np.isnan(r[:-1]).sum()) for at, r in recodings.items()},
             left_out=left_out,
             data_rows=rows,
             first_unusable=list(map(int, unusable)),

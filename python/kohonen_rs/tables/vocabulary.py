@@ -1,14 +1,15 @@
 """The distinct values of a column of text, and their numbers."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from kohonen_rs.tables.reading.numbers import Array, Notation, Numbers, as_text, mask
+from kohonen_rs.tables.reading.numbers import TRUTHS, Array, Notation, Numbers, as_text, mask
+from kohonen_rs.tables.reading.source import loose_key
 
 
 class Words(NamedTuple):
@@ -59,3 +60,28 @@ class Vocabulary:
                 self.counts[word] += int(count)
         self.is_full = len(self.codes) > self.limit
         return words.coded(self.codes.__getitem__)
+
+
+class Category:
+    """The codes of a column's learned values. Another spelling counts if just one is like it."""
+
+    def __init__(self, codes: Mapping[str, int]) -> None:
+        self._codes, self._alike = codes, dict[str, float]()
+        for value, code in codes.items():
+            self._alike[_key(value)] = np.nan if _key(value) in self._alike else code
+
+    @classmethod
+    def of(cls, values: Sequence[object]) -> Self:
+        return cls({str(value): code for code, value in enumerate(values)})
+
+    def code(self, value: str) -> float:
+        """NaN for a value that was not learned."""
+        code = self._codes.get(value)
+        return self._alike.get(_key(value), np.nan) if code is None else code
+
+
+def _key(value: str) -> str:
+    return loose_key(value).removesuffix(".0").removesuffix(".")
+
+
+BOOLEAN = Category(TRUTHS | {"0": 0, "1": 1})

@@ -24,7 +24,8 @@ _PLACEHOLDER = re.compile(r"[-–—.:?*/]+")
 _COMMENT = re.compile(r"#(?!\d|[0-9a-fA-F]{6}$|N/A|[A-Z/0]+[!?])|(%|//)(\s|$)")
 _SENTENCE = re.compile(r"\s(an|and|are|by|for|from|is|the|was|were|with)\s|[.:](\s|$)")
 _UNIT = re.compile(r"[(\[].*|.*/.*|deg.*|°.*")
-_NOTE = re.compile(r"(?i)(sources?|notes?|legend)\b|[*†©]|.*:(\s|$)|\(\d+ rows?|(\S+ ){6}")
+_NOTE = re.compile(r"(?i)(sources?|notes?|legend)\b|[*†©]|.*:(\s|$)|\(\d+ rows?|(\S+ ){6}|\W+$")
+_SUMMARY = re.compile(r"(?i)\s*(mean|average|median|std?|sd|min|max|count|n|(last )?updated)\W*")
 _YEARS = 1700, 2100
 _BY_CHANCE = 1e-3
 """Numbers are names if a row of data would look like them less often than this."""
@@ -102,7 +103,7 @@ class Layout:
         mark, cells = record.cells[0].strip(), record.cells[1:]
         if record.is_comment and (mark.strip("#%/") or self._is_spaced):
             first = re.sub(r"^#+ ?(?! ?of )|^(%|//)$", "", mark)
-            cells = [first, *cells] if first else cells
+            cells = [cell.removesuffix(",") for cell in ([first, *cells] if first else cells)]
             return Record(record.row, cells if len(cells) != 1 else re.split(r",? +|,", cells[0]))
         return record
 
@@ -112,6 +113,8 @@ class Layout:
 
     def is_data(self, record: Record) -> bool:
         """Whether the row is surely data, and so the table cannot end above it."""
+        if _SUMMARY.fullmatch(record.cells[0]):
+            return False
         numbers, words = self._count(record)
         if numbers > words or (self._is_full(record) and (record.numbers or not words)):
             return True
@@ -224,4 +227,6 @@ def _are_names(row: NDArray[np.float64], below: NDArray[np.float64], has_word: b
     series = series or (long and ordered[0] and not ordered[1:].any())
     if (dated and len(row) > 1 and ordered[0]) or (series and (alien or long)):
         return True
-    return None if series or (alien and (dated or (len(row) >= 3 and ordered[0]))) else False
+    is_count = len(row) == 2 and row.tolist() == [0, 1]  # as pandas names two columns
+    suspect = dated or is_count or (len(row) >= 3 and ordered[0])
+    return None if series or (alien and suspect) else False

@@ -134,11 +134,24 @@ def decimal_mark(columns: Sequence[Array], separator: str | None) -> tuple[str |
     point, comma = (mask(pc.match_substring_regex(cells, p)) for p in (_WITH_POINT, _WITH_COMMA))
     counted = (2 * np.bincount(owners, point | comma) >= np.bincount(owners))[owners]
     points, commas = (np.count_nonzero(counted & only) for only in (point > comma, comma > point))
-    if points or commas:
-        return "," if commas > points else ".", None
+    if commas > points:
+        unsure = set(owners[point & comma]) - set(owners[point != comma])
+        grouped = (_grouped_by_commas(columns[at]) for at in sorted(unsure))
+        return ",", next(filter(None, grouped), None)
+    if points:
+        return ".", None
     # 1.234 is in doubt only between semicolons, which hint at decimal commas.
     doubtful = counted & point & comma & (mask(contains(cells, ",")) | (separator == ";"))
     return None, cells[int(doubtful.argmax())].as_py() if doubtful.any() else None
+
+
+def _grouped_by_commas(column: Array) -> str | None:
+    """A cell such as 1,360 among such as 955, which is no decimal even where others are."""
+    cells = [cell.strip() for cell in column[:_EVIDENCE_CELLS].to_pylist()]
+    hundreds = [cell for cell in cells if re.fullmatch(r"[1-9]\d\d", cell)]
+    thousands = [cell for cell in cells if re.fullmatch(r"[1-9],\d{3}", cell)]
+    is_grouped = hundreds and thousands and 2 * len(hundreds + thousands) > len(cells)
+    return thousands[0] if is_grouped else None
 
 
 def is_numeric(kind: Any) -> bool:

@@ -77,7 +77,8 @@ class Workbook(Grid):
     def _rows(self, sheet: Any) -> Iterator[Record]:
         with self._errors():
             for row, cells in enumerate(sheet.iter_rows(preserve_errors=True), 1):
-                yield Record(row, list(map(self._text, cells)))
+                if cells.count("") < len(cells):
+                    yield Record(row, list(map(self._text, cells)))
 
     def _text(self, value: Any) -> str:
         if isinstance(value, float):
@@ -93,7 +94,7 @@ class Workbook(Grid):
         except (MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
             raise
         except BaseException as error:  # A panic in calamine's Rust is no `Exception`.
-            raise self.error(f"it is damaged, encrypted or not a workbook ({error})") from error
+            raise self.error(f"it cannot be read as a workbook ({error})") from error
 
 
 def _uncalculated(path: Path, sheet: str, skipped: tuple[int, ...]) -> tuple[str, int] | None:
