@@ -3,7 +3,9 @@
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use kohonen_rs::codec::{self, File, Goal, Image, Layout, MAX_PIXELS, Metadata, Options};
+use kohonen_rs::codec::{
+    self, File, Goal, Image, Layout, MAX_PIXELS, Metadata, Options, SampleType,
+};
 use kohonen_rs::parallel::Runner;
 use kohonen_rs::rng::Rng;
 
@@ -46,31 +48,38 @@ fn benchmarks(criterion: &mut Criterion) {
         .step_by(3)
         .flat_map(|&red| (u16::from(red).pow(2) / 8).to_ne_bytes())
         .collect();
-    let image = |pixels, channels, bits| {
-        Image::new(
-            Layout {
-                height: HEIGHT,
-                width: WIDTH,
-                channels,
-                bits,
-            },
-            pixels,
-        )
-        .unwrap()
+    let image = |pixels, channels, sample| {
+        Image::new(Layout::new(HEIGHT, WIDTH, channels, sample), pixels).unwrap()
     };
     let cases = [
-        ("pyramid", image(&rgb, 3, 8), Goal::Quality(75.0)),
+        (
+            "pyramid",
+            image(&rgb, 3, SampleType::U8),
+            Goal::Quality(75.0),
+        ),
         (
             "blocks",
-            image(&rgb, 3, 8),
+            image(&rgb, 3, SampleType::U8),
             Goal::Blocks {
                 side: 4,
                 units: 256,
             },
         ),
-        ("lossless_rgb", image(&rgb, 3, 8), Goal::Lossless),
-        ("lossless_bilevel", image(&bilevel, 1, 1), Goal::Lossless),
-        ("lossless_depth", image(&depth, 1, 16), Goal::Lossless),
+        (
+            "lossless_rgb",
+            image(&rgb, 3, SampleType::U8),
+            Goal::Lossless,
+        ),
+        (
+            "lossless_bilevel",
+            image(&bilevel, 1, SampleType::Bool),
+            Goal::Lossless,
+        ),
+        (
+            "lossless_depth",
+            image(&depth, 1, SampleType::U16),
+            Goal::Lossless,
+        ),
     ];
 
     let mut group = criterion.benchmark_group("codec");
@@ -90,7 +99,7 @@ fn benchmarks(criterion: &mut Criterion) {
             bencher.iter(|| {
                 let file = File::open(black_box(&bytes), MAX_PIXELS).unwrap();
                 pixels.resize(HEIGHT * WIDTH * file.layout().pixel_bytes(), 0);
-                file.decode_into(&runner, file.layout().area(), &mut pixels)
+                file.decode_into(&runner, file.layout().area(), 0, &mut pixels)
                     .unwrap();
             });
         });

@@ -17,7 +17,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         return;
     };
     let (layout, levels) = (file.layout(), available_levels());
-    let Ok(whole) = file.decode(&Runner::new(1), layout.area()) else {
+    let Ok(whole) = file.decode(&Runner::new(1), layout.area(), 0) else {
         return;
     };
     let (top, left) = (bytes.len() % layout.height, bytes.len() / 3 % layout.width);
@@ -33,6 +33,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
                 height,
                 width,
             },
+            0,
         )
         .unwrap();
     for (y, row) in (top..).zip(part.chunks(width * layout.pixel_bytes())) {

@@ -12,7 +12,7 @@ use super::bytes::{Cursor, LONGEST_NUMBER, damaged, put_number, put_packed, unpa
 use super::entropy::range::{BitModel, Coder, Decoder, Encoder};
 use super::grid::Grid;
 use super::image::{Layout, Source};
-use super::samples::{Samples, Shape};
+use super::raster::{Raster, Shape};
 use crate::error::Result;
 use crate::learn::init::kmeans_plus_plus;
 use crate::learn::online::{Examples, Grossberg, Network, Rule};
@@ -26,13 +26,13 @@ use crate::search::{Metric, Searcher, Space};
 const EPOCHS: usize = 4;
 
 /// The Grossberg layer: the block that each unit puts out.
-pub struct Table {
+pub struct BlockBook {
     side: usize,
     units: usize,
     samples: Vec<u16>,
 }
 
-impl Table {
+impl BlockBook {
     pub const LONGEST_SIDE: usize = 32;
     pub const MOST_UNITS: usize = 4096;
 
@@ -42,8 +42,6 @@ impl Table {
         let blocks = sample_blocks(runner, image, side, units)?;
         let space = Space::new(Metric::Euclidean, features);
         let data = Matrix::new(&blocks[..], features);
-        // Both layers, and the copies on their way to the table.
-        memory::ensure_room(1, 4 * size_of::<f64>() * units.min(data.rows()) * features)?;
         let few = Matrix::new(
             &blocks[..data.rows().min(4096 + 4 * units) * features],
             features,
@@ -100,7 +98,7 @@ impl Table {
         )
     }
 
-    fn winners(&self, runner: &Runner, searcher: &Searcher, tile: &Samples) -> Result<Vec<u16>> {
+    fn winners(&self, runner: &Runner, searcher: &Searcher, tile: &Raster) -> Result<Vec<u16>> {
         let alone = Runner::new(1).with_level(runner.level());
         let mut winners = Vec::new();
         let mut blocks = Vec::new();
@@ -140,7 +138,7 @@ impl Table {
         let samples = unpack(
             cursor.rest(),
             units * side * side * layout.colors(),
-            layout.bits,
+            layout.sample.bits(),
         )?;
         Ok(Self {
             side,
@@ -153,7 +151,7 @@ impl Table {
         self.units.next_power_of_two().ilog2()
     }
 
-    pub fn encode(&self, runner: &Runner, searcher: &Searcher, tile: &Samples) -> Result<Vec<u8>> {
+    pub fn encode(&self, runner: &Runner, searcher: &Searcher, tile: &Raster) -> Result<Vec<u8>> {
         let mut winners = self.winners(runner, searcher, tile)?;
         let mut packed = vec![0];
         put_packed(&mut packed, &winners, self.index_bits());
@@ -266,7 +264,7 @@ fn sample_blocks(
     for position in 0..count {
         runner.check()?;
         let area = squares.tile(rng::shuffled(0, all as u64, position as u64) as usize);
-        let block = Samples::new(
+        let block = Raster::new(
             &layout,
             &image.pixels(area)?,
             area.width,

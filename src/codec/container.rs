@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! 4 bytes   0x8B 'K' 'O' 'H'
-//! 1 byte    version: 1
+//! 1 byte    version: 2, or 1 for a file that uses nothing that version 2 added
 //! sized     the header:
 //!   numbers   height, width, channels, bits, flags, tile height, tile width, seam limit
 //!   sized     the table of method "blocks", or nothing
@@ -14,19 +14,29 @@
 //!
 //! Checksums and the tile's number are little-endian. "Sized" is a number, then that many bytes.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::blocks::Table;
+use super::blocks::BlockBook;
 use super::bytes::{Cursor, LONGEST_NUMBER, damaged, put_number, put_sized};
 use super::grid::Grid;
-use super::image::Layout;
+use super::image::{Layout, SampleType};
 use crate::error::{Error, Result};
 use crate::memory;
 
 /// The first bytes of every file.
 pub const MAGIC: [u8; 4] = *b"\x8bKOH";
-const VERSION: u8 = 1;
+/// So many first bytes of a file are enough for [`File::header_size`].
+pub const PREFIX_BYTES: usize = MAGIC.len() + 1 + LONGEST_NUMBER;
+const VERSION: u8 = 2;
 const CHECKSUM_BYTES: usize = 4;
+
+/// The flag for a single channel that is an axis of its own.
+const CHANNEL_AXIS: usize = 1;
+/// The flag for a last channel that could be alpha, but is not.
+const NO_ALPHA: usize = 2;
+/// The flag for samples that can be negative.
+const SIGNED: usize = 4;
 
 /// What a file says beside its pixels.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -44,7 +54,16 @@ pub struct Header {
     pub grid: Grid,
     /// The largest step between two tiles that is smoothed. 0 for none.
     pub seam_limit: u8,
-    pub table: Option<Arc<Table>>,
+    pub book: Option<Arc<BlockBook>>,
+    /// Whether RGB pixels are decoded to four bytes. This is the reader's choice, and not stored.
+    pub padded: bool,
+}
+
+impl Header {
+    /// The bytes of a decoded pixel.
+    pub fn pixel_bytes(&self) -> usize {
+        self.layout.pixel_bytes() + usize::from(self.padded)
+    }
 }
 
 fn checksum(parts: [&[u8]; 2]) -> [u8; CHECKSUM_BYTES] {
@@ -77,8 +96,7 @@ impl Encoded {
         mut tiles: Vec<Vec<u8>>,
     ) -> Result<Self> {
         let fields = write_header(&header, metadata, &tiles)?;
-        let mut start =
-            memory::reserved(MAGIC.len() + 1 + LONGEST_NUMBER + fields.len() + CHECKSUM_BYTES)?;
+        let mut start = memory::reserved(PREFIX_BYTES + fields.len() + CHECKSUM_BYTES)?;
         start.extend(MAGIC);
         start.push(VERSION);
         put_sized(&mut start, &fields);
@@ -123,6 +141,7 @@ impl Encoded {
         File {
             header: self.header.clone(),
             metadata: Metadata::default(),
+            starts: Vec::new(),
             tiles: self.tiles.iter().map(Vec::as_slice).collect(),
         }
     }
@@ -132,45 +151,98 @@ impl Encoded {
 pub struct File<'a> {
     pub(super) header: Header,
     metadata: Metadata<'a>,
-    /// With their checksums.
+    /// Where in the file each tile starts, and where the last one ends.
+    starts: Vec<usize>,
+    /// With their checksums. Those that have not been supplied are empty.
     tiles: Vec<&'a [u8]>,
+}
+
+/// A cursor at the length of the header.
+fn after_version(bytes: &[u8]) -> Result<Cursor<'_>> {
+    if !bytes.starts_with(&MAGIC[..bytes.len().min(MAGIC.len())]) {
+        return Err(Error::invalid(
+            "the data is not a .koh image: it starts with other bytes",
+        ));
+    }
+    let mut cursor = Cursor::new(bytes);
+    match cursor.take(MAGIC.len() + 1)?[MAGIC.len()] {
+        1..=VERSION => Ok(cursor),
+        version => Err(Error::invalid(format!(
+            "the .koh data is of format version {version}, and this release reads up to version {VERSION}: it is damaged or needs a newer kohonen_rs"
+        ))),
+    }
 }
 
 impl<'a> File<'a> {
     /// Reads the header. An image of more than `max_pixels` is refused before anything is allocated.
     pub fn open(bytes: &'a [u8], max_pixels: usize) -> Result<Self> {
-        if !bytes.starts_with(&MAGIC[..bytes.len().min(MAGIC.len())]) {
-            return Err(Error::invalid(
-                "the data is not a .koh image: it starts with other bytes",
-            ));
-        }
-        let mut file = Cursor::new(bytes);
-        let version = file.take(MAGIC.len() + 1)?[MAGIC.len()];
-        if version != VERSION {
-            return Err(Error::invalid(format!(
-                "the .koh data is of format version {version}, and this release reads version {VERSION}: it is damaged or needs a newer kohonen_rs"
-            )));
-        }
+        let mut file = Self::without_tiles(bytes, bytes.len(), max_pixels)?;
+        file.supply(0, bytes);
+        Ok(file)
+    }
+
+    /// How many bytes come before the tiles of a file that starts with `prefix`.
+    pub fn header_size(prefix: &[u8]) -> Result<usize> {
+        let mut cursor = after_version(prefix)?;
+        let len = cursor.number()?;
+        Ok(prefix.len() - cursor.rest().len() + len + CHECKSUM_BYTES)
+    }
+
+    /// [`Self::open`] for a file of `size` bytes, of which only the `start` is at hand. Tiles must
+    /// be [supplied](Self::supply) before they are decoded.
+    pub fn without_tiles(start: &'a [u8], size: usize, max_pixels: usize) -> Result<Self> {
+        let mut file = after_version(start)?;
         let mut fields = Cursor::new(file.sized()?);
-        let start = &bytes[..bytes.len() - file.rest().len()];
-        verify([start, &[]], file.take(CHECKSUM_BYTES)?, "the header")?;
+        let checked = &start[..start.len() - file.rest().len()];
+        verify([checked, &[]], file.take(CHECKSUM_BYTES)?, "the header")?;
 
         let (header, metadata) = read_header(&mut fields, max_pixels)?;
-        if header.grid.count() > fields.rest().len().min(file.rest().len() / CHECKSUM_BYTES) {
+        let count = header.grid.count();
+        if count > fields.rest().len().min(size / CHECKSUM_BYTES) {
             return Err(damaged("it is truncated"));
         }
-        let mut tiles = memory::reserved(header.grid.count())?;
-        for _ in 0..header.grid.count() {
-            tiles.push(file.take(fields.number()?.saturating_add(CHECKSUM_BYTES))?);
+        let mut starts = memory::filled(checked.len() + CHECKSUM_BYTES, count + 1)?;
+        for number in 0..count {
+            starts[number + 1] = starts[number].saturating_add(fields.number()? + CHECKSUM_BYTES);
         }
-        if !fields.rest().is_empty() || !file.rest().is_empty() {
+        if starts[count] > size {
+            return Err(damaged("it is truncated"));
+        }
+        if !fields.rest().is_empty() || starts[count] < size {
             return Err(damaged("there are bytes after its end"));
         }
         Ok(Self {
             header,
             metadata,
-            tiles,
+            starts,
+            tiles: memory::filled(&[][..], count)?,
         })
+    }
+
+    /// Takes the tiles that lie wholly in `bytes`, which stand at `offset` in the file.
+    pub fn supply(&mut self, offset: usize, bytes: &'a [u8]) {
+        for number in self.starts.partition_point(|&start| start < offset)..self.tiles.len() {
+            let span = self.span(number..number + 1);
+            let Some(tile) = bytes.get(span.start - offset..span.end - offset) else {
+                break;
+            };
+            self.tiles[number] = tile;
+        }
+    }
+
+    /// Where the tiles with these numbers lie in the file.
+    pub(super) fn span(&self, numbers: Range<usize>) -> Range<usize> {
+        self.starts[numbers.start]..self.starts[numbers.end]
+    }
+
+    /// Makes an 8-bit RGB image decode to four bytes a pixel, of which the last is 255.
+    pub fn pad_pixels(&mut self) -> Result<()> {
+        let layout = self.layout();
+        if (layout.channels, layout.sample) != (3, SampleType::U8) {
+            return Err(Error::invalid("only 8-bit RGB pixels can be padded"));
+        }
+        self.header.padded = true;
+        Ok(())
     }
 
     /// The size and kind of the image.
@@ -185,35 +257,43 @@ impl<'a> File<'a> {
 
     /// The bytes of a tile, once its checksum is found right.
     pub(super) fn tile(&self, number: usize) -> Result<&'a [u8]> {
-        let (tile, stored) = self.tiles[number].split_at(self.tiles[number].len() - CHECKSUM_BYTES);
+        let (tile, stored) = self.tiles[number]
+            .split_last_chunk::<CHECKSUM_BYTES>()
+            .ok_or_else(|| damaged("it is truncated"))?;
         verify([&(number as u32).to_le_bytes(), tile], stored, "a tile")?;
         Ok(tile)
     }
 
-    pub(super) fn tile_len(&self, number: usize) -> usize {
-        self.tiles[number].len()
+    /// The bytes of a tile and its checksum, which may be wrong.
+    pub(super) fn unchecked_tile(&self, number: usize) -> &'a [u8] {
+        self.tiles[number]
     }
+}
 
-    /// The first byte of a tile, which names its method.
-    pub(super) fn method_of(&self, number: usize) -> u8 {
-        self.tiles[number][0]
-    }
+/// The bits and the flags that stand for a layout.
+fn bits_and_flags(layout: &Layout, channel_axis: bool) -> [usize; 2] {
+    let usual = Layout::new(layout.height, layout.width, layout.channels, layout.sample);
+    let flags = CHANNEL_AXIS * usize::from(channel_axis)
+        + NO_ALPHA * usize::from(usual.alpha && !layout.alpha)
+        + SIGNED * usize::from(!layout.sample.is_unsigned());
+    [layout.sample.bits() as usize, flags]
 }
 
 fn write_header(header: &Header, metadata: &Metadata, tiles: &[Vec<u8>]) -> Result<Vec<u8>> {
     let (layout, grid) = (header.layout, header.grid);
+    let [bits, flags] = bits_and_flags(&layout, metadata.channel_axis);
     let numbers = [
         layout.height,
         layout.width,
         layout.channels,
-        layout.bits as usize,
-        metadata.channel_axis.into(),
+        bits,
+        flags,
         grid.tile_height,
         grid.tile_width,
         header.seam_limit.into(),
     ];
-    let table = match &header.table {
-        Some(table) => table.to_bytes(layout.bits)?,
+    let table = match &header.book {
+        Some(book) => book.to_bytes(layout.sample.bits())?,
         None => Vec::new(),
     };
     let count = numbers.len() + 2 + 2 * metadata.entries.len() + tiles.len();
@@ -248,18 +328,23 @@ fn read_header<'a>(fields: &mut Cursor<'a>, max_pixels: usize) -> Result<(Header
         tile_width,
         seam_limit,
     ] = numbers;
-    let layout = Layout {
-        height,
-        width,
-        channels,
-        bits: bits as u32,
-    };
+    let channel_axis = flags & CHANNEL_AXIS != 0;
+    let mut layouts = SampleType::NAMED.into_iter().map(|(_, sample)| {
+        let mut layout = Layout::new(height, width, channels, sample);
+        layout.alpha &= flags & NO_ALPHA == 0;
+        layout
+    });
+    let layout = layouts
+        .find(|layout| bits_and_flags(layout, channel_axis) == [bits, flags])
+        .ok_or_else(|| damaged("its samples are of an unknown type"))?;
     layout
         .validate()
         .map_err(|error| damaged(&error.to_string()))?;
-    if height.saturating_mul(width) > max_pixels {
+    // Every four bands count as a pixel, so that the limit bounds the memory of a cube as well.
+    let pixels = (height * width).saturating_mul(channels.div_ceil(4));
+    if pixels > max_pixels {
         return Err(Error::invalid(format!(
-            "the image is {height}×{width} pixels, over the limit of {max_pixels}; raise max_pixels if you trust the file"
+            "the image of {height}×{width}×{channels} samples counts as {pixels} pixels, over the limit of {max_pixels}; raise max_pixels if you trust the file"
         )));
     }
     let grid = Grid {
@@ -267,12 +352,15 @@ fn read_header<'a>(fields: &mut Cursor<'a>, max_pixels: usize) -> Result<(Header
         tile_height,
         tile_width,
     };
-    let (true, 0..=1, Ok(seam_limit)) = (grid.is_valid(), flags, u8::try_from(seam_limit)) else {
+    let (true, Ok(seam_limit)) = (grid.is_valid(), u8::try_from(seam_limit)) else {
         return Err(damaged("a field of the header is out of range"));
     };
-    let table = match fields.sized()? {
+    let book = match fields.sized()? {
         [] => None,
-        bytes => Some(Arc::new(Table::from_bytes(bytes, &layout)?)),
+        _ if channels > 4 || bits > 16 => {
+            return Err(damaged("its table does not suit its samples"));
+        }
+        bytes => Some(Arc::new(BlockBook::from_bytes(bytes, &layout)?)),
     };
     let count = fields.number()?;
     if count > Metadata::MOST_ENTRIES {
@@ -284,14 +372,15 @@ fn read_header<'a>(fields: &mut Cursor<'a>, max_pixels: usize) -> Result<(Header
         entries.push((name, fields.sized()?));
     }
     let metadata = Metadata {
-        channel_axis: flags == 1,
+        channel_axis,
         entries,
     };
     let header = Header {
         layout,
         grid,
         seam_limit,
-        table,
+        book,
+        padded: false,
     };
     Ok((header, metadata))
 }
@@ -299,7 +388,7 @@ fn read_header<'a>(fields: &mut Cursor<'a>, max_pixels: usize) -> Result<(Header
 impl Metadata<'_> {
     const MOST_ENTRIES: usize = 255;
 
-    fn size(&self) -> usize {
+    pub(super) fn size(&self) -> usize {
         self.entries
             .iter()
             .map(|(name, value)| name.len() + value.len())

@@ -56,6 +56,19 @@ impl Grid {
                 <= Self::LARGEST_TILE
     }
 
+    /// The same tiles in an image whose sides are halved `halvings` times, unless a pixel of that
+    /// image would straddle two of them.
+    pub fn halved(&self, halvings: u32) -> Option<Self> {
+        let fits = |side: usize, image: usize| side == image || side.is_multiple_of(1 << halvings);
+        let tile = self.tile(0).halved(halvings);
+        (fits(self.tile_height, self.image.height) && fits(self.tile_width, self.image.width))
+            .then_some(Self {
+                image: self.image.halved(halvings),
+                tile_height: tile.height,
+                tile_width: tile.width,
+            })
+    }
+
     pub fn columns(&self) -> usize {
         self.image.width.div_ceil(self.tile_width)
     }
@@ -123,6 +136,7 @@ mod tests {
             .flat_map(|&height| sides.map(|width| (height, width)))
         {
             for (pixels, multiple) in [
+                (1 << 12, (16, 64)),
                 (1 << 18, (16, 64)),
                 (1 << 21, (16, 64)),
                 (1 << 20, (1, 1)),

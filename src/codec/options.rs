@@ -1,21 +1,24 @@
 //! What the caller may ask of the encoder.
 
-use super::blocks::Table;
+use super::blocks::BlockBook;
+use super::image::{Layout, SampleType};
 use super::pyramid::Tune;
 use crate::error::{Error, Result};
 
 /// How faithful or how small a file is to be. Alpha is always exact.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Goal {
-    /// From 1 to 100: about JPEG's PSNR at that quality. Black-and-white and 16-bit images stay
-    /// exact, and from 75 so do icons of up to 48×48 pixels.
+    /// From 1 to 100, on the scale of JPEG. Only 8-bit gray and RGB pictures lose anything, and
+    /// they too stay exact if they are labels or if loss would save less than a quarter.
     Quality(f32),
-    /// A quality that those images are held to as well.
+    /// A quality that every image is held to.
     Lossy(f32),
     /// At least this PSNR over the color channels, in decibels.
     Psnr(f64),
     /// The best file of at most this many bytes.
     MaxBytes(usize),
+    /// No sample further off than this, and holes exact.
+    MaxError(f64),
     /// Every sample exact.
     Lossless,
     /// One winner for each square block, from a network that is trained on the image.
@@ -32,8 +35,11 @@ pub enum Goal {
 pub struct Options {
     /// How faithful or how small.
     pub goal: Goal,
-    /// What counts as error.
-    pub tune: Tune,
+    /// What counts as error in an 8-bit picture. By default squared error if the goal is a PSNR,
+    /// and otherwise what the eye sees.
+    pub tune: Option<Tune>,
+    /// A value that stands for "no value". Samples keep it, and no others get it.
+    pub hole: Option<f64>,
     /// From 1, the fastest, to 9, the smallest.
     pub effort: u8,
 }
@@ -42,15 +48,39 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             goal: Goal::Quality(75.0),
-            tune: Tune::Ssim,
+            tune: None,
+            hole: None,
             effort: 5,
         }
     }
 }
 
 impl Options {
-    pub(super) fn validate(&self) -> Result<()> {
+    /// Whether the caller asks for every sample as it is.
+    pub(super) fn is_exact(&self) -> bool {
+        matches!(self.goal, Goal::Lossless | Goal::MaxError(..1.0))
+    }
+
+    pub(super) fn tune(&self) -> Tune {
+        self.tune.unwrap_or(match self.goal {
+            Goal::Psnr(_) => Tune::Psnr,
+            _ => Tune::Perceptual,
+        })
+    }
+
+    pub(super) fn validate(&self, layout: &Layout) -> Result<()> {
         Err(Error::invalid(match self.goal {
+            Goal::Lossy(_) | Goal::Psnr(_) | Goal::MaxBytes(_) | Goal::Blocks { .. }
+                if layout.sample == SampleType::F32 =>
+            {
+                "float32 samples are kept exact or within max_error, and take no other goal".into()
+            }
+            Goal::Blocks { .. } if layout.channels > 4 || self.hole.is_some() => {
+                "method=\"blocks\" takes at most 4 channels, and cannot keep a hole".into()
+            }
+            Goal::MaxError(bound) if !(0.0..f64::INFINITY).contains(&bound) => {
+                format!("max_error must be finite and at least 0, not {bound}")
+            }
             _ if !(1..=9).contains(&self.effort) => {
                 format!("effort must be from 1 to 9, not {}", self.effort)
             }
@@ -60,14 +90,17 @@ impl Options {
             Goal::Psnr(psnr) if psnr.is_nan() || psnr <= 0.0 => {
                 format!("psnr must be above 0, not {psnr}")
             }
-            Goal::Blocks { side, .. } if !(1..=Table::LONGEST_SIDE).contains(&side) => {
+            Goal::Blocks { side, .. } if !(1..=BlockBook::LONGEST_SIDE).contains(&side) => {
                 format!(
                     "block must be from 1 to {}, not {side}",
-                    Table::LONGEST_SIDE
+                    BlockBook::LONGEST_SIDE
                 )
             }
-            Goal::Blocks { units, .. } if !(1..=Table::MOST_UNITS).contains(&units) => {
-                format!("units must be from 1 to {}, not {units}", Table::MOST_UNITS)
+            Goal::Blocks { units, .. } if !(1..=BlockBook::MOST_UNITS).contains(&units) => {
+                format!(
+                    "units must be from 1 to {}, not {units}",
+                    BlockBook::MOST_UNITS
+                )
             }
             _ => return Ok(()),
         }))

@@ -2,59 +2,37 @@
 //!
 //! The distinct colors, weighted by their counts, are the training rows. The units start from
 //! k-means++ and follow the batch rule: first on a small share of the rows, then on all.
+//!
+//! Clear pixels share one entry, and opaque ones choose only among opaque entries. Otherwise a
+//! cut-out would get a faint box around it, and its inside would let the background through.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
+use rustc_hash::FxHashMap;
 
 use super::grid::Grid;
-use super::image::{Layout, Source};
+use super::image::{Layout, SampleType, Source};
+use super::raster::{Raster, packed, unpacked};
 use super::rect::Rect;
-use super::samples::Samples;
 use crate::error::{Error, Result};
-use crate::learn::batch::Epoch;
+use crate::learn::batch::{self, Pass};
 use crate::learn::init::kmeans_plus_plus;
 use crate::matrix::Matrix;
-use crate::memory;
 use crate::parallel::Runner;
 use crate::rng;
 use crate::search::{Metric, Searcher, Space};
 
 /// About this many pixels are counted, at most.
 const COUNTED: usize = 1 << 17;
+/// Pixels are read so many at a time, which stay in the cache.
 const BAND_PIXELS: usize = 1 << 15;
+/// The small share has this many rows, and some more for each unit.
+const FEW_ROWS: usize = 2048;
+const FEW_ROWS_A_UNIT: usize = 16;
+/// The epochs on the small share, and on all rows.
+const EPOCHS: [usize; 2] = [20, 7];
 
 /// The samples of one pixel, 16 bits each.
 type Color = u64;
-type Counts = HashMap<Color, u32, BuildHasherDefault<ColorHasher>>;
-
-/// The standard hasher would take most of the time.
-#[derive(Default)]
-struct ColorHasher(u64);
-
-impl Hasher for ColorHasher {
-    fn finish(&self) -> u64 {
-        self.0
-    }
-
-    fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
-    }
-
-    fn write_u64(&mut self, value: u64) {
-        self.0 = rng::hash(self.0, value);
-    }
-}
-
-fn packed(pixel: &[u16]) -> Color {
-    pixel
-        .iter()
-        .rev()
-        .fold(0, |color, &sample| color << 16 | u64::from(sample))
-}
-
-fn unpacked(color: Color, channels: usize) -> impl Iterator<Item = u16> {
-    (0..channels).map(move |channel| (color >> (16 * channel)) as u16)
-}
+type Counts = FxHashMap<Color, u32>;
 
 fn bands(layout: &Layout) -> Grid {
     Grid::bands(layout.area(), BAND_PIXELS)
@@ -62,7 +40,7 @@ fn bands(layout: &Layout) -> Grid {
 
 fn samples(image: &dyn Source, band: Rect) -> Result<Vec<u16>> {
     let layout = image.layout();
-    Ok(Samples::new(
+    Ok(Raster::new(
         &layout,
         &image.pixels(band)?,
         band.width,
@@ -82,27 +60,54 @@ pub fn palette(
 ) -> Result<Vec<u16>> {
     let layout = image.layout();
     layout.validate()?;
-    if !(1..=256).contains(&colors) || indices.len() != layout.area().pixels() {
+    if layout.channels > 4 || !layout.sample.is_unsigned() {
         return Err(Error::invalid(
-            "a palette needs 1 to 256 colors, and an index for each pixel",
+            "a palette needs an image of 1 to 4 channels of bool, uint8 or uint16",
         ));
     }
-    // The counts, and each thread's stack and band.
-    memory::ensure_room(runner.threads() + 3, 4 << 20)?;
+    if !(1..=256).contains(&colors) {
+        let message = format!("n_colors must be from 1 to 256, not {colors}");
+        return Err(Error::invalid(message));
+    }
+    if indices.len() != layout.area().pixels() {
+        return Err(Error::invalid("a palette needs an index for each pixel"));
+    }
     let space = Space::new(Metric::Euclidean, layout.channels);
     let mut palette = first_colors(runner, image, colors + 1)?;
-    if palette.len() > colors {
+    let is_exact = palette.len() <= colors;
+    // One color cannot be both clear and opaque.
+    let keeps_alpha = layout.alpha && !is_exact && colors > 1;
+    if !is_exact {
         let rows = Rows::count(runner, image, palette, seed)?;
-        palette = learn(runner, &rows, &space, colors, seed)?;
+        palette = if keeps_alpha {
+            learn_with_alpha(runner, rows, &space, (colors, layout.sample), seed)?
+        } else {
+            learn(runner, &rows, &space, colors, seed)?
+        };
     }
+    // Alpha is the highest part of a color, so a clear entry comes first and opaque ones last.
     palette.sort_unstable();
     palette.dedup();
+    let (channels, opaque) = (layout.channels, layout.sample.largest_word());
+    let first_opaque =
+        palette.partition_point(|&color| color >> (16 * (channels - 1)) < opaque.into());
     let palette: Vec<_> = palette
         .into_iter()
-        .flat_map(|color| unpacked(color, layout.channels))
+        .flat_map(|color| unpacked(color, channels))
         .collect();
 
-    let searcher = Searcher::new(palette.iter().map(|&sample| sample.into()).collect(), space)?;
+    let searcher_from = |first: usize| {
+        let samples = palette[first * channels..].iter();
+        Searcher::new(
+            samples.map(|&sample| sample.into()).collect(),
+            space.clone(),
+        )
+    };
+    let searcher = searcher_from(0)?;
+    let has_opaque = keeps_alpha && first_opaque * channels < palette.len();
+    let opaque_searcher = has_opaque
+        .then(|| searcher_from(first_opaque))
+        .transpose()?;
     let grid = bands(&layout);
     let jobs = grid.tiles().map(|band| {
         (
@@ -112,9 +117,24 @@ pub fn palette(
     });
     let alone = Runner::new(1).with_level(runner.level());
     runner.for_each(jobs, |(band, indices)| {
-        let pixels: Vec<f32> = samples(image, band)?.into_iter().map(f32::from).collect();
-        let pixels = Matrix::new(&pixels[..], layout.channels);
-        searcher.nearest(&pixels, 1, indices, None, |unit| unit as u8, &alone)
+        let samples: Vec<f32> = samples(image, band)?.into_iter().map(f32::from).collect();
+        let pixels = Matrix::new(&samples[..], channels);
+        searcher.nearest(&pixels, 1, indices, None, |unit| unit as u8, &alone)?;
+        if !keeps_alpha {
+            return Ok(());
+        }
+        let among_opaque = opaque_searcher.as_ref().map(|s| s.winners(&pixels, &alone));
+        let among_opaque = among_opaque.transpose()?.unwrap_or_default();
+        for (i, index) in indices.iter_mut().enumerate() {
+            match samples[(i + 1) * channels - 1] as u16 {
+                0 => *index = 0,
+                alpha if alpha == opaque => {
+                    *index = (first_opaque + among_opaque[i] as usize) as u8
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     })?;
     Ok(palette)
 }
@@ -147,7 +167,8 @@ struct Rows {
 }
 
 impl Rows {
-    /// Counts pixels from all over the image. With `known`, there are more rows than units.
+    /// Counts pixels from all over the image. The `known` colors are added, so that there are more
+    /// rows than units even if the count misses rare colors.
     fn count(runner: &Runner, image: &dyn Source, known: Vec<Color>, seed: u64) -> Result<Self> {
         let layout = image.layout();
         let (stride, channels) = (layout.area().pixels().div_ceil(COUNTED), layout.channels);
@@ -156,9 +177,15 @@ impl Rows {
             let first = (band.top * layout.width + band.left) as u64;
             let positions =
                 rng::stratified(seed, stride as u64, first..first + band.pixels() as u64);
-            Ok(positions
-                .map(|at| packed(&samples[(at - first) as usize * channels..][..channels]))
-                .collect::<Vec<_>>())
+            let pixels =
+                positions.map(|at| &samples[(at - first) as usize * channels..][..channels]);
+            // Even a single clear or opaque pixel needs an entry of its kind.
+            let ends = [0, layout.sample.largest_word()].into_iter();
+            let ends = ends.filter(|_| layout.alpha).filter_map(|alpha| {
+                let mut pixels = samples.chunks_exact(channels);
+                pixels.find(|pixel| pixel[channels - 1] == alpha)
+            });
+            Ok(pixels.chain(ends).map(packed).collect::<Vec<_>>())
         })?;
         let mut counts = Counts::with_capacity_and_hasher(
             COUNTED.min(layout.area().pixels()) / 4,
@@ -215,6 +242,45 @@ impl Rows {
     }
 }
 
+/// A palette with a clear entry if any row is clear, and opaque entries if any is opaque.
+fn learn_with_alpha(
+    runner: &Runner,
+    mut rows: Rows,
+    space: &Space,
+    (units, sample): (usize, SampleType),
+    seed: u64,
+) -> Result<Vec<Color>> {
+    let (channels, opaque) = (rows.channels, sample.largest_word());
+    // The rows are in the order of their alpha, so the clear ones come first.
+    let alphas = rows.colors.iter().skip(channels - 1).step_by(channels);
+    let clear = alphas.take_while(|&&alpha| alpha == 0.0).count();
+    rows.colors.drain(..clear * channels);
+    rows.weights.drain(..clear);
+    let units = (units - usize::from(clear > 0)).min(rows.weights.len());
+    if units == 0 {
+        return Ok(vec![0]);
+    }
+    let mut palette = learn(runner, &rows, space, units, seed)?;
+
+    let samples = palette.iter().flat_map(|&color| unpacked(color, channels));
+    let searcher = Searcher::new(samples.map(f64::from).collect(), space.clone())?;
+    // For each unit, the weight of the opaque rows that it wins, and of all.
+    let mut won = vec![(0.0, 0.0); palette.len()];
+    for (row, unit) in searcher.winners(&rows.matrix(), runner)?.iter().enumerate() {
+        let is_opaque = rows.colors[(row + 1) * channels - 1] == f32::from(opaque);
+        won[*unit as usize].0 += f64::from(is_opaque) * rows.weights[row];
+        won[*unit as usize].1 += rows.weights[row];
+    }
+    let most = won.iter().map(|unit| unit.0).fold(0.0, f64::max);
+    for (color, (opaque_weight, weight)) in palette.iter_mut().zip(won) {
+        if opaque_weight > 0.0 && (2.0 * opaque_weight >= weight || opaque_weight == most) {
+            *color |= Color::from(opaque) << (16 * (channels - 1));
+        }
+    }
+    palette.extend((clear > 0).then_some(0));
+    Ok(palette)
+}
+
 fn learn(
     runner: &Runner,
     rows: &Rows,
@@ -222,7 +288,7 @@ fn learn(
     units: usize,
     seed: u64,
 ) -> Result<Vec<Color>> {
-    let few = rows.thinned(2048 + 16 * units);
+    let few = rows.thinned(FEW_ROWS + FEW_ROWS_A_UNIT * units);
     let starts = kmeans_plus_plus(
         &few.matrix(),
         Some(&few.weights),
@@ -236,14 +302,17 @@ fn learn(
             .iter()
             .map(|&sample| sample.into())
     };
-    let mut weights: Vec<f64> = starts.into_iter().flat_map(start).collect();
-    for (rows, epochs) in [(&few, 20), (rows, 7)] {
-        for _ in 0..epochs {
-            let mut epoch = Epoch::new(weights, space.clone(), runner)?;
-            epoch.accumulate(&rows.matrix(), Some(&rows.weights), runner)?;
-            weights = epoch.means()?;
-        }
-    }
+    let weights: Vec<f64> = starts.into_iter().flat_map(start).collect();
+    let stages = [&few, rows].into_iter().zip(EPOCHS);
+    let passes = stages.flat_map(|(rows, epochs)| {
+        let pass = Pass {
+            rows: rows.matrix(),
+            row_weights: Some(&rows.weights),
+            map: None,
+        };
+        std::iter::repeat_n(pass, epochs)
+    });
+    let weights = batch::train(weights, space, passes, runner)?;
     let samples: Vec<_> = weights.iter().map(|weight| weight.round() as u16).collect();
     Ok(samples.chunks_exact(rows.channels).map(packed).collect())
 }

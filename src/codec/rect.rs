@@ -40,6 +40,17 @@ impl Rect {
         self.height * self.width
     }
 
+    /// The rectangle in an image whose sides are halved `halvings` times. Its corner is rounded
+    /// down and its size up.
+    pub fn halved(&self, halvings: u32) -> Self {
+        Self {
+            top: self.top >> halvings,
+            left: self.left >> halvings,
+            height: self.height.div_ceil(1 << halvings),
+            width: self.width.div_ceil(1 << halvings),
+        }
+    }
+
     pub(super) fn overlap(&self, other: &Self) -> Self {
         let common = |a: Range<usize>, b: Range<usize>| a.start.max(b.start)..a.end.min(b.end);
         Self::spanning(

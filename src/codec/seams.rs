@@ -10,7 +10,7 @@ use fearless_simd::dispatch;
 
 use super::container::File;
 use super::rect::Rect;
-use super::tile::PYRAMID;
+use super::tile::is_pyramid;
 use crate::error::Result;
 use crate::parallel::Runner;
 use crate::simd::Level;
@@ -43,7 +43,7 @@ pub fn needed_for(file: &File, area: Rect) -> Rect {
 }
 
 fn is_smoothed(file: &File) -> bool {
-    file.header.seam_limit > 0 && file.header.layout.bits == 8
+    file.header.seam_limit > 0 && file.header.layout.is_8_bit_picture()
 }
 
 /// Tiles too thin for their seams to be apart have none.
@@ -74,10 +74,11 @@ pub fn smooth(runner: &Runner, file: &File, area: Rect, pixels: &mut [u8]) -> Re
     if !is_smoothed(file) {
         return Ok(());
     }
-    let (grid, channels) = (&file.header.grid, file.header.layout.channels);
+    let (grid, channels) = (&file.header.grid, file.header.pixel_bytes());
     let (limit, row_len) = (i16::from(file.header.seam_limit), area.width * channels);
     let is_lossy = |y: usize, x: usize| {
-        file.method_of(y / grid.tile_height * grid.columns() + x / grid.tile_width) == PYRAMID
+        let number = y / grid.tile_height * grid.columns() + x / grid.tile_width;
+        is_pyramid(file.unchecked_tile(number))
     };
 
     let upright = seams(area.columns(), grid.tile_width);

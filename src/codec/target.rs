@@ -3,8 +3,8 @@
 use super::container::Encoded;
 use super::grid::Grid;
 use super::image::Source;
+use super::raster::Raster;
 use super::rect::Rect;
-use super::samples::Samples;
 use crate::error::Result;
 use crate::parallel::Runner;
 
@@ -39,7 +39,8 @@ impl Search {
             (coarsest, finest)
         };
         let mut at = f64::from(self.first).ln().min(coarsest);
-        // Fine attempts are the slowest. Near the finest, one at that end may settle the search.
+        // Fine attempts are the slowest, so a first guess that is nearly the finest moves to that
+        // end. If the goal cannot be met at all, this one attempt then shows it.
         if at < finest + 0.2 {
             at = finest;
         }
@@ -82,7 +83,7 @@ pub fn psnr(runner: &Runner, image: &dyn Source, encoded: &Encoded) -> Result<f6
     let (file, layout) = (encoded.as_file(), image.layout());
     let mut total = 0u128;
     for band in file.bands(layout.area()) {
-        let decoded = file.decode(runner, band)?;
+        let decoded = file.decode(runner, band, 0)?;
         let (parts, mut rest) = (Grid::bands(Rect { top: 0, ..band }, 1 << 16), &decoded[..]);
         let parts = parts.tiles().map(|part| {
             let decoded = rest.split_off(..part.pixels() * layout.pixel_bytes());
@@ -96,7 +97,7 @@ pub fn psnr(runner: &Runner, image: &dyn Source, encoded: &Encoded) -> Result<f6
         });
         let errors = runner.map(parts, |(part, decoded)| {
             let colors =
-                |pixels| Samples::new(&layout, pixels, part.width, 0..layout.colors()).values;
+                |pixels| Raster::new(&layout, pixels, part.width, 0..layout.colors()).values;
             let original = image.pixels(part)?;
             let pairs = colors(&original).into_iter().zip(colors(decoded));
             Ok(pairs
@@ -106,5 +107,5 @@ pub fn psnr(runner: &Runner, image: &dyn Source, encoded: &Encoded) -> Result<f6
         total += errors.into_iter().map(u128::from).sum::<u128>();
     }
     let mean = total as f64 / (layout.area().pixels() * layout.colors()) as f64;
-    Ok(10.0 * (f64::from(layout.largest_sample()).powi(2) / mean).log10())
+    Ok(10.0 * (f64::from(layout.sample.largest_word()).powi(2) / mean).log10())
 }

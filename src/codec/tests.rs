@@ -15,7 +15,7 @@ fn picture(layout: Layout, rng: &mut Rng) -> Vec<u8> {
         let c = i % layout.pixel_bytes();
         let wave = 50.0 * ((x * (c + 1) + 2 * y) as f64 / 9.0).sin();
         let value = 90.0 + wave + 70.0 * f64::from((x + y / 2) % 40 < 13) + 3.0 * rng.normal();
-        if layout.bits == 1 {
+        if layout.sample == SampleType::Bool {
             u8::from(value > 110.0)
         } else {
             value as u8
@@ -39,7 +39,7 @@ fn encoded(runner: &Runner, layout: Layout, pixels: &[u8], goal: Goal) -> Vec<u8
 
 fn decoded(runner: &Runner, bytes: &[u8]) -> Vec<u8> {
     let file = File::open(bytes, MAX_PIXELS).unwrap();
-    file.decode(runner, file.layout().area()).unwrap()
+    file.decode(runner, file.layout().area(), 0).unwrap()
 }
 
 #[test]
@@ -47,12 +47,7 @@ fn every_level_encodes_well_and_decodes_alike() {
     let mut rng = Rng::new(1);
     let sizes = [(1, 1), (2, 67), (17, 3), (33, 130), (70, 65), (131, 1030)];
     for ((height, width), channels) in sizes.into_iter().zip([1, 4, 2, 1, 3, 3]) {
-        let layout = Layout {
-            height,
-            width,
-            channels,
-            bits: 8,
-        };
+        let layout = Layout::new(height, width, channels, SampleType::U8);
         let pixels = picture(layout, &mut rng);
         let runners: Vec<_> = (1..)
             .zip(available_levels())
@@ -77,12 +72,7 @@ fn lossless_files_are_exact() {
     let (mut rng, runner) = (Rng::new(2), Runner::new(1));
     for case in 0..48 {
         let (height, width) = (1 + rng.below(50), 1 + rng.below(50));
-        let layout = Layout {
-            height,
-            width,
-            channels: 1 + case % 4,
-            bits: [1, 8, 16][case % 3],
-        };
+        let layout = Layout::new(height, width, 1 + case % 6, SampleType::NAMED[case % 5].1);
         let pixels = picture(layout, &mut rng);
         assert_eq!(
             decoded(&runner, &encoded(&runner, layout, &pixels, Goal::Lossless)),
@@ -93,12 +83,7 @@ fn lossless_files_are_exact() {
 
 #[test]
 fn an_interrupt_stops_decoding() {
-    let layout = Layout {
-        height: 9,
-        width: 9,
-        channels: 1,
-        bits: 8,
-    };
+    let layout = Layout::new(9, 9, 1, SampleType::U8);
     let bytes = encoded(&Runner::new(1), layout, &[7; 81], Goal::Lossless);
     let runner = Runner::new(1).with_interrupt(&|| true);
     while runner.check().is_ok() {
@@ -106,21 +91,13 @@ fn an_interrupt_stops_decoding() {
     }
     let outcome = File::open(&bytes, 81)
         .unwrap()
-        .decode(&runner, layout.area());
+        .decode(&runner, layout.area(), 0);
     assert_eq!(outcome, Err(Error::Interrupted));
 }
 
 #[test]
 fn training_is_repeatable_and_gives_tables_of_the_shipped_size() {
-    let pixels = picture(
-        Layout {
-            height: 256,
-            width: 256,
-            channels: 3,
-            bits: 8,
-        },
-        &mut Rng::new(3),
-    );
+    let pixels = picture(Layout::new(256, 256, 3, SampleType::U8), &mut Rng::new(3));
     let photos = [Photo {
         pixels: &pixels,
         width: 256,

@@ -5,27 +5,35 @@ from numpy.typing import NDArray
 
 MAGIC: bytes
 MAX_PIXELS: int
+MOST_HALVINGS: int
+PREFIX_BYTES: int
+DTYPES: list[str]
+
+_Start = tuple[NDArray[np.uint8], int, int]
+_Wanted = tuple[tuple[int, ...] | None, int]
 
 def encode(
     image: NDArray[np.uint8],
-    bits: int,
+    dtype: str,
     request: object,
     channel_axis: bool,
     entries: Sequence[tuple[str, bytes]],
     n_jobs: int | None,
 ) -> bytes: ...
-def describe(
-    data: NDArray[np.uint8], max_pixels: int
-) -> tuple[list[int], int, list[tuple[str, bytes]]]: ...
+def header_size(prefix: NDArray[np.uint8]) -> int: ...
+def describe(start: _Start) -> tuple[list[int], str, bool, list[tuple[str, bytes]]]: ...
+def plan(start: _Start, wanted: _Wanted) -> tuple[list[int], str, list[tuple[int, int]]]: ...
 def decode_into(
-    data: NDArray[np.uint8],
-    region: tuple[int, int, int, int],
+    start: _Start,
+    wanted: _Wanted,
+    parts: Sequence[tuple[int, NDArray[np.uint8]]],
     out: NDArray[np.uint8],
+    padded: bool,
     n_jobs: int | None,
 ) -> None: ...
 def palette(
     image: NDArray[np.uint8],
-    bits: int,
+    dtype: str,
     n_colors: int,
     seed: int,
     indices: NDArray[np.uint8],

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,23 +12,28 @@ from PIL import Image
 
 from kohonen_rs._core import codec as _core
 from kohonen_rs.codec.pictures import Picture, Pixels, from_pillow
+from kohonen_rs.codec.source import Data, Source, opened
 from kohonen_rs.support import checks
 
 MAX_PIXELS: int = _core.MAX_PIXELS
 
-_DTYPES: dict[int, np.dtype[Any]] = {1: np.dtype(bool), 8: np.dtype("u1"), 16: np.dtype("u2")}
-_BITS = {("b", 1): 1, ("u", 1): 8, ("u", 2): 16}
 _DEFAULT_QUALITY = 75
+_FACTORS = [2**halvings for halvings in range(_core.MOST_HALVINGS + 1)]
 
-Data = bytes | bytearray | memoryview | NDArray[np.uint8]
 
-
-class Info(NamedTuple):
-    """What the header of a file says."""
-
+class _Header(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     metadata: dict[str, bytes]
+
+
+class Info(_Header):
+    """What the header of a file says. It unpacks to `shape, dtype, metadata`.
+
+    `alpha` tells whether the last channel is alpha.
+    """
+
+    alpha: bool = False
 
 
 class _Request(NamedTuple):
@@ -35,8 +41,10 @@ class _Request(NamedTuple):
     amount: float
     block: int
     units: int
-    tune: str
+    tune: str | None
     effort: int
+    alpha: bool | None
+    hole: float | None
 
 
 def encode(
@@ -45,101 +53,130 @@ def encode(
     *,
     psnr: float | None = None,
     max_bytes: int | None = None,
+    max_error: float | None = None,
     lossless: bool | None = None,
     method: Literal["pyramid", "blocks"] = "pyramid",
-    tune: Literal["ssim", "psnr"] | None = None,
+    tune: Literal["perceptual", "ssim", "psnr"] | None = None,
     effort: int = 5,
     block: int | None = None,
     units: int | None = None,
+    alpha: bool | None = None,
+    hole: float | None = None,
     metadata: Mapping[str, bytes] | None = None,
     n_jobs: int | None = None,
 ) -> bytes:
     """Compress an image to the bytes of a `.koh` file.
 
-    Give at most one of `quality`, `psnr`, `max_bytes`, `lossless=True` and `method="blocks"`.
-    Alpha is always kept exactly.
+    Give at most one of `quality`, `psnr`, `max_bytes`, `max_error`, `lossless=True` and
+    `method="blocks"`. Alpha is always kept exactly.
 
     Parameters
     ----------
-    image : (H, W) or (H, W, 1 to 4) array of bool, uint8 or uint16, or a Pillow image
-        Two channels are gray and alpha, four are RGBA. A memory map is read a tile at a time.
+    image : (H, W) or (H, W, channels) array, or a Pillow image
+        Of bool, uint8, uint16, int16 or float32. A memory map is read a tile at a time.
     quality : from 1 to 100, default 75
-        Gives photos about the PSNR that JPEG gives at the same number. Black-and-white and 16-bit
-        images stay exact unless `lossless=False`, and from 75 so do icons of up to 48×48 pixels.
+        On the scale of JPEG. Unless `lossless=False`, only 8-bit gray and RGB pictures lose
+        anything, and not if they are masks or labels, or if loss would save less than a quarter.
     psnr : decibels
         The least PSNR over the color channels. It is always met, losslessly if need be.
     max_bytes : int
         The largest size of the file.
+    max_error : float
+        No sample is further off. Holes stay holes, and no other sample becomes one: NaN, 0 in
+        unsigned data, and a code such as -9999 that lies far from all other samples.
     method : "pyramid" or "blocks"
         "blocks" trains `units` units (default 8) on the image's squares of `block` pixels a side
         (default 4), and stores one winner for each square.
-    tune : "ssim" or "psnr"
-        "ssim" keeps faint texture, and is the default unless `psnr` is given.
+    tune : "perceptual", "ssim" or "psnr"
+        What counts as error in an 8-bit picture. By default "perceptual", or "psnr" with `psnr`.
     effort : from 1 (fastest) to 9 (smallest)
+    alpha : bool
+        Whether the last channel is alpha. By default it is in 2 or 4 channels without a sign.
+    hole : float
+        A further value that marks holes. It makes the image count as measurements.
     metadata : names and bytes to store
-        By default a Pillow image's color profile, EXIF data and resolution.
+        By default those of a Pillow image, such as its color profile.
     """
     picture = _as_picture(image)
-    goal, amount = _goal(quality, psnr, max_bytes, lossless, method)
+    goal, amount = _goal(quality, psnr, max_bytes, max_error, lossless, method)
     if method != "blocks" and (block is not None or units is not None):
         raise ValueError('block and units belong to method="blocks"')
-    usual_tune = "ssim" if psnr is None else "psnr"
+    if not isinstance(tune, str | None):
+        raise TypeError(f"tune must be a name; got {tune!r}")
+    if not isinstance(hole, Real | None):
+        raise TypeError(f"hole must be a number; got {hole!r}")
     request = _Request(
         goal,
         amount,
         block=checks.integer("block", 4 if block is None else block, 1),
         units=checks.integer("units", 8 if units is None else units, 1),
-        tune=checks.choice("tune", usual_tune if tune is None else tune, ("ssim", "psnr")),
+        tune=tune,
         effort=checks.integer("effort", effort, 1, 9),
+        alpha=None if alpha is None else checks.flag("alpha", alpha),
+        hole=None if hole is None else float(hole),
     )
     entries = _entries(picture.metadata if metadata is None else metadata)
-    samples, bits = _as_bytes(picture.pixels)
+    samples, dtype = _as_bytes(picture.pixels)
     return _core.encode(
-        samples, bits, request, picture.pixels.ndim == 3, entries, checks.jobs(n_jobs)
+        samples, dtype, request, picture.pixels.ndim == 3, entries, checks.jobs(n_jobs)
     )
 
 
 def info(data: Data, *, max_pixels: int | None = None) -> Info:
-    """The shape, dtype and metadata of a file, without decoding it."""
-    limit = (
-        sys.maxsize if max_pixels is None else checks.integer("max_pixels", max_pixels, 1, 2**63)
-    )
-    shape, bits, entries = _core.describe(_as_buffer(data), limit)
-    return Info(tuple(shape), _DTYPES[bits], dict(entries))
+    """The shape, dtype and metadata of a file, from its header alone.
+
+    `data` is the file's bytes, its path, or a binary file that can seek.
+    """
+    with opened(data) as source:
+        shape, dtype, alpha, entries = _core.describe(_start(source, max_pixels))
+    described = Info(tuple(shape), np.dtype(dtype), dict(entries))
+    described.alpha = alpha
+    return described
 
 
 def decode(
     data: Data,
     region: Sequence[int] | None = None,
     *,
+    reduce: int = 1,
     out: Pixels | None = None,
     max_pixels: int | None = MAX_PIXELS,
     n_jobs: int | None = None,
 ) -> Pixels:
-    """The image in the bytes of a `.koh` file, with the shape and dtype that it had.
+    """The image in a `.koh` file, with the shape and dtype that it had.
 
     Truncated or damaged data raises `ValueError`.
 
     Parameters
     ----------
+    data : the file's bytes, its path, or a binary file that can seek
+        Only the header and the tiles that are needed are read.
     region : (top, left, height, width)
-        Decode this part only, from the tiles that it needs.
+        Decode this part only. It is in the pixels of the full image.
+    reduce : 1, 2, 4 or 8
+        Divide the height and the width by this, rounding up. Photos then decode faster.
     out : a C-contiguous array, such as a memory map
-        Filled a tile at a time, and returned.
+        Filled a tile at a time, and returned. For 8-bit RGB it may have a fourth channel, which
+        becomes 255.
     max_pixels : int or None
         A larger image is refused before anything is allocated.
     """
-    buffer = _as_buffer(data)
-    shape, dtype, _ = info(buffer, max_pixels=max_pixels)
-    area = (0, 0, shape[0], shape[1]) if region is None else _area(region, shape)
-    shape = (*area[2:], *shape[2:])
+    if checks.integer("reduce", reduce, 1) not in _FACTORS:
+        raise ValueError(f"reduce must be one of {_FACTORS}; got {reduce}")
+    wanted = None if region is None else _area(region), _FACTORS.index(reduce)
+    with opened(data) as source:
+        start = _start(source, max_pixels)
+        sides, name, spans = _core.plan(start, wanted)
+        parts = [(offset, source.read(offset, size)) for offset, size in spans]
+    shape, dtype = tuple(sides), np.dtype(name)
     if out is None:
         if math.prod(shape) * dtype.itemsize > sys.maxsize:
             raise MemoryError(f"cannot allocate an image of shape {shape}")
         out = np.empty(shape, dtype)
     else:
-        _check_output(out, shape, dtype, buffer)
-    _core.decode_into(buffer, area, np.asarray(out).reshape(-1).view(np.uint8), checks.jobs(n_jobs))
+        _check_output(out, shape, dtype, [start[0], *(part for _, part in parts)])
+    samples = np.asarray(out).reshape(-1).view(np.uint8)
+    _core.decode_into(start, wanted, parts, samples, out.shape != shape, checks.jobs(n_jobs))
     return out
 
 
@@ -153,14 +190,15 @@ def palette(
     """Reduce an image to at most `n_colors` colors (1 to 256) by competitive learning.
 
     Returns `(indices, palette)`, so that `palette[indices]` has the image's shape and dtype. An
-    image that has no more colors than that keeps them exactly.
+    image that has no more colors than that keeps them exactly. Clear pixels stay clear, and opaque
+    ones opaque.
     """
     pixels = _as_picture(image).pixels
-    samples, bits = _as_bytes(pixels)
-    n_colors, seed = checks.integer("n_colors", n_colors, 1, 256), checks.seed(random_state)
+    samples, dtype = _as_bytes(pixels)
+    n_colors, seed = checks.integer("n_colors", n_colors, 1), checks.seed(random_state)
     indices = np.empty(pixels.shape[:2], np.uint8)
-    colors = _core.palette(samples, bits, n_colors, seed, indices, checks.jobs(n_jobs))
-    return indices, np.array(colors, _DTYPES[bits]).reshape(-1, *pixels.shape[2:])
+    colors = _core.palette(samples, dtype, n_colors, seed, indices, checks.jobs(n_jobs))
+    return indices, np.array(colors, dtype).reshape(-1, *pixels.shape[2:])
 
 
 def _as_picture(image: ArrayLike | Image.Image) -> Picture:
@@ -171,31 +209,27 @@ def _as_picture(image: ArrayLike | Image.Image) -> Picture:
     return Picture(np.asarray(image), {})
 
 
-def _as_bytes(pixels: Pixels) -> tuple[NDArray[np.uint8], int]:
-    """A view of the shape (H, W, channels, bytes of a sample), and the bits of a sample."""
-    bits = _BITS.get((pixels.dtype.kind, pixels.dtype.itemsize))
-    if bits is None:
-        raise TypeError(f"image must be of dtype bool, uint8 or uint16, not {pixels.dtype}")
-    if pixels.ndim not in (2, 3) or np.atleast_3d(pixels).shape[2] > 4 or pixels.size == 0:
-        raise ValueError(
-            f"image must have the shape (H, W) or (H, W, 1 to 4) and a pixel, not {pixels.shape}"
-        )
+def _as_bytes(pixels: Pixels) -> tuple[NDArray[np.uint8], str]:
+    """A view of the shape (H, W, channels, bytes of a sample), and the name of the dtype."""
+    if (dtype := pixels.dtype.name) not in _core.DTYPES:
+        raise TypeError(f"image must be of dtype {' or '.join(_core.DTYPES)}, not {pixels.dtype}")
+    if pixels.ndim not in (2, 3):
+        raise ValueError(f"image must have the shape (H, W) or (H, W, channels), not {pixels.shape}")
     samples = np.atleast_3d(pixels)[..., np.newaxis].view(np.uint8)
-    return (samples if pixels.dtype.isnative else samples[..., ::-1]), bits
+    return (samples if pixels.dtype.isnative else samples[..., ::-1]), dtype
 
 
-def _as_buffer(data: Data) -> NDArray[np.uint8]:
-    try:
-        return np.frombuffer(data, np.uint8)
-    except (TypeError, ValueError, BufferError) as error:
-        kind = type(data).__name__
-        raise TypeError(f"data must be the contiguous bytes of a .koh file, not {kind}") from error
+def _start(source: Source, max_pixels: int | None) -> tuple[NDArray[np.uint8], int, int]:
+    """What the core needs to open a file."""
+    limit = sys.maxsize if max_pixels is None else max_pixels
+    return source.header(), source.size, checks.integer("max_pixels", limit, 1, 2**63)
 
 
 def _goal(
     quality: float | None,
     psnr: float | None,
     max_bytes: int | None,
+    max_error: float | None,
     lossless: bool | None,
     method: str,
 ) -> tuple[str, float]:
@@ -205,6 +239,7 @@ def _goal(
         "quality": quality is not None,
         "psnr": psnr is not None,
         "max_bytes": max_bytes is not None,
+        "max_error": max_error is not None,
         "lossless": lossless,
         'method="blocks"': method == "blocks",
     }
@@ -215,9 +250,11 @@ def _goal(
         return ("lossless", 0) if exact else ("psnr", checks.number("psnr", psnr))
     if max_bytes is not None:
         return "max_bytes", checks.integer("max_bytes", max_bytes, 1, 2**63)
+    if max_error is not None:
+        return "max_error", checks.number("max_error", max_error)
     if lossless or method == "blocks":
         return ("lossless" if lossless else "blocks"), 0
-    amount = checks.number("quality", _DEFAULT_QUALITY if quality is None else quality, 1, 100)
+    amount = checks.number("quality", _DEFAULT_QUALITY if quality is None else quality)
     return ("quality" if lossless is None else "lossy"), amount
 
 
@@ -229,23 +266,20 @@ def _entries(metadata: Mapping[str, bytes]) -> list[tuple[str, bytes]]:
     return list(metadata.items())
 
 
-def _area(region: Sequence[int], shape: tuple[int, ...]) -> tuple[int, int, int, int]:
+def _area(region: Sequence[int]) -> tuple[int, ...]:
     if np.shape(region) != (4,):
         raise ValueError(f"region must be (top, left, height, width), not {region!r}")
-    top, left, height, width = (checks.integer("each part of region", part, 0) for part in region)
-    if not (0 < height <= shape[0] - top and 0 < width <= shape[1] - left):
-        raise ValueError(
-            f"region {top, left, height, width} is empty or leaves the image of shape {shape}"
-        )
-    return top, left, height, width
+    return tuple(checks.integer("each part of region", part, 0) for part in region)
 
 
 def _check_output(
-    out: Pixels, shape: tuple[int, ...], dtype: np.dtype[Any], data: NDArray[np.uint8]
+    out: Pixels, shape: tuple[int, ...], dtype: np.dtype[Any], inputs: Sequence[NDArray[np.uint8]]
 ) -> None:
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
-    if (out.shape, out.dtype) != (shape, dtype):
+    padded = (*shape[:2], 4) if shape[2:] == (3,) and dtype == np.uint8 else shape
+    if out.shape not in (shape, padded) or out.dtype != dtype:
         raise ValueError(f"out must be {shape} of {dtype}, not {out.shape} of {out.dtype}")
-    if not (out.flags.c_contiguous and out.flags.writeable) or np.may_share_memory(out, data):
+    overlaps = any(np.may_share_memory(out, part) for part in inputs)
+    if not (out.flags.c_contiguous and out.flags.writeable) or overlaps:
         raise ValueError("out must be writable, C-contiguous and apart from data")

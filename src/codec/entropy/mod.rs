@@ -1,6 +1,7 @@
 //! Entropy coders: [`ans`] with fixed tables for speed, [`range`] with adaptive models for size.
 
 pub mod ans;
+pub mod numbers;
 pub mod range;
 
 /// For each value, how many of the rising `limits` it reaches.

@@ -75,6 +75,12 @@ pub trait Coder: Default {
         symbol
     }
 
+    /// 32 bits, all values equally likely.
+    #[inline(always)]
+    fn word(&mut self, value: u32) -> u32 {
+        self.bits(16, value >> 16) << 16 | self.bits(16, value & 0xffff)
+    }
+
     /// Up to 24 bits, all values equally likely.
     #[inline(always)]
     fn bits(&mut self, count: u32, value: u32) -> u32 {
@@ -112,7 +118,7 @@ impl BitModel {
     };
 
     #[inline(always)]
-    fn probability(self) -> u32 {
+    pub fn probability(self) -> u32 {
         self.0 >> 10
     }
 
@@ -277,12 +283,12 @@ impl<'a> Decoder<'a> {
             code: 0,
             range: u64::MAX,
         };
-        decoder.code = decoder.word() << 32 | decoder.word();
+        decoder.code = decoder.four_bytes() << 32 | decoder.four_bytes();
         decoder
     }
 
     #[inline(always)]
-    fn word(&mut self) -> u64 {
+    fn four_bytes(&mut self) -> u64 {
         let (word, rest) = match self.bytes.split_first_chunk() {
             Some((word, rest)) => (*word, rest),
             None => (padded(self.bytes), &[][..]),
@@ -295,7 +301,7 @@ impl<'a> Decoder<'a> {
     fn narrow(&mut self, start: u64, size: u64) {
         (self.code, self.range) = (self.code - start, size);
         if self.range >> 32 == 0 {
-            (self.code, self.range) = (self.code << 32 | self.word(), self.range << 32);
+            (self.code, self.range) = (self.code << 32 | self.four_bytes(), self.range << 32);
         }
     }
 }

@@ -9,22 +9,19 @@
 //! ```
 
 mod bilevel;
-mod numbers;
+pub mod indexed;
 mod predicted;
 mod ranks;
 mod repeats;
 
 use fearless_simd::dispatch;
 
-use self::bilevel::Bilevel;
+pub use self::bilevel::Bilevel;
 use self::predicted::Predicted;
 use super::entropy::range::{Coder, Decoder, Encoder};
-use super::samples::{Samples, Shape};
+use super::raster::{Raster, Shape};
 use crate::error::Result;
 use crate::simd::Level;
-
-/// A bound on the memory of a stream's models.
-pub const MODEL_BYTES: usize = 4 << 20;
 
 const FLAT: u32 = 0;
 const BILEVEL: u32 = 1;
@@ -32,12 +29,12 @@ const PREDICTED: u32 = 2;
 const WITH_REPEATS: u32 = 3;
 
 /// The stream for `samples`.
-pub fn encode(level: Level, samples: Samples) -> Result<Vec<u8>> {
+pub fn encode(level: Level, samples: Raster) -> Result<Vec<u8>> {
     Ok(encode_within(level, samples, usize::MAX)?.expect("no stream is that long"))
 }
 
 /// The stream for `samples`, unless it takes more than `budget` bytes.
-pub fn encode_within(level: Level, samples: Samples, budget: usize) -> Result<Option<Vec<u8>>> {
+pub fn encode_within(level: Level, samples: Raster, budget: usize) -> Result<Option<Vec<u8>>> {
     match samples.shape.channels {
         1 => encode_pixels::<1>(level, samples, budget),
         _ => encode_pixels::<3>(level, samples, budget),
@@ -57,8 +54,13 @@ pub fn decode(
     }
 }
 
+/// Whether a stream holds one color.
+pub fn is_flat(bytes: &[u8]) -> bool {
+    Decoder::new(bytes).bits(2, 0) == FLAT
+}
+
 /// Whether the pixels repeat themselves as a drawing's do, so that their stream may be very short.
-pub fn is_drawing(Samples { values, shape }: &Samples) -> bool {
+pub fn is_drawing(Raster { values, shape }: &Raster) -> bool {
     PREDICTED
         != match shape.channels {
             1 => classify(values.as_chunks::<1>().0, shape.width).0,
@@ -68,10 +70,10 @@ pub fn is_drawing(Samples { values, shape }: &Samples) -> bool {
 
 fn encode_pixels<const N: usize>(
     level: Level,
-    samples: Samples,
+    samples: Raster,
     budget: usize,
 ) -> Result<Option<Vec<u8>>> {
-    let (Samples { mut values, shape }, mut encoder) = (samples, Encoder::default());
+    let (Raster { mut values, shape }, mut encoder) = (samples, Encoder::default());
     let (kind, colors) = classify(values.as_chunks::<N>().0, shape.width);
     let ranked = match kind {
         FLAT | BILEVEL => None,

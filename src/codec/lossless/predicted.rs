@@ -3,8 +3,8 @@
 
 use fearless_simd::Simd;
 
-use super::numbers::Numbers;
 use super::repeats::{Repeats, SPAN};
+use crate::codec::entropy::numbers::{Numbers, half_octaves};
 use crate::codec::entropy::range::Coder;
 use crate::error::Result;
 use crate::memory;
@@ -13,13 +13,6 @@ use crate::memory;
 const MARGIN: usize = 2;
 const LEVELS: usize = 20;
 const HINTS: usize = 6;
-
-/// 0, 1, 2, 3, then two levels for each doubling.
-#[inline(always)]
-fn level(size: u32) -> usize {
-    let shift = (size | 2).ilog2() - 1;
-    ((2 * shift + (size >> shift)) as usize).min(LEVELS - 1)
-}
 
 #[inline(always)]
 fn decorrelated<const N: usize>(pixel: [u16; N]) -> [i32; N] {
@@ -114,7 +107,7 @@ impl<const N: usize> Predicted<N> {
                     let (w, n, nw) = (w[c], n[c], nw[c]);
                     let prediction = (w + n - nw).max(w.min(n)).min(w.max(n));
                     let activity = busy_above[x][c] + w.abs_diff(nw) + 2 * misses[x - 1][c];
-                    let model = &mut models[c][hint][level(activity)];
+                    let model = &mut models[c][hint][half_octaves(activity.into()).min(LEVELS - 1)];
                     let difference = row[x][c] - prediction;
                     let folded =
                         model.code(simd, coder, ((difference << 1) ^ (difference >> 31)) as u32);

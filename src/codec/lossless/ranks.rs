@@ -2,7 +2,7 @@
 
 use fearless_simd::dispatch;
 
-use super::numbers::Numbers;
+use crate::codec::entropy::numbers::Numbers;
 use crate::codec::entropy::range::Coder;
 use crate::simd::Level;
 

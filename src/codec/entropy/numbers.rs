@@ -2,8 +2,15 @@
 
 use fearless_simd::Simd;
 
-use crate::codec::entropy::range::{Coder, SymbolModel};
-use crate::codec::entropy::ranks;
+use super::range::{Coder, SymbolModel};
+use super::ranks;
+
+/// 0, 1, 2, 3, then two levels for each doubling.
+#[inline(always)]
+pub fn half_octaves(size: u64) -> usize {
+    let shift = (size | 2).ilog2() - 1;
+    (u64::from(2 * shift) + (size >> shift)) as usize
+}
 
 #[derive(Clone, Copy, Default)]
 pub struct Numbers {
@@ -16,6 +23,20 @@ impl Numbers {
     const SYMBOLS: [u8; 196] = ranks(Self::STARTS.split_at(1).1);
     const RAW_BITS: [u8; 16] = [0, 0, 0, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 5, 6, 0];
 
+    /// A number below 2³³. From 2²¹ on it is stored raw.
+    #[inline(always)]
+    pub fn code_wide<S: Simd>(&mut self, simd: S, coder: &mut impl Coder, number: u64) -> u64 {
+        const ESCAPE: u32 = 1 << 21;
+        match self.code(simd, coder, number.min(ESCAPE.into()) as u32) {
+            small @ ..ESCAPE => small.into(),
+            _ => {
+                let top = coder.bits(1, (number >> 32) as u32);
+                u64::from(top) << 32 | u64::from(coder.word(number as u32))
+            }
+        }
+    }
+
+    /// A number below 2²².
     #[inline(always)]
     pub fn code<S: Simd>(&mut self, simd: S, coder: &mut impl Coder, number: u32) -> u32 {
         let symbol = Self::SYMBOLS[number.min(195) as usize].into();

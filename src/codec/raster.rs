@@ -1,17 +1,19 @@
-//! Some channels of a rectangle as 16-bit numbers, whatever the image's depth.
+//! Some channels of a rectangle as [words](SampleType), whatever the type of the image's samples.
 
 use std::ops::Range;
 
-use super::image::Layout;
+use super::image::{Layout, SampleType};
+use crate::error::Result;
+use crate::memory;
 
-/// Pixels, row by row.
+/// Pixels of integer samples, row by row.
 #[derive(Clone)]
-pub struct Samples {
+pub struct Raster {
     pub values: Vec<u16>,
     pub shape: Shape,
 }
 
-/// The size and kind of [`Samples`].
+/// The size and kind of [`Raster`].
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub height: usize,
@@ -27,32 +29,24 @@ impl Shape {
     }
 }
 
-impl Samples {
+impl Raster {
     /// Some channels of `pixels`, which stand in rows of this width.
     pub fn new(layout: &Layout, pixels: &[u8], width: usize, channels: Range<usize>) -> Self {
         let shape = Shape {
             height: pixels.len() / (width * layout.pixel_bytes()),
             width,
             channels: channels.len(),
-            bits: layout.bits,
+            bits: layout.sample.bits(),
         };
         let all = layout.channels;
-        let values = match layout.bits {
-            1 => gather(pixels, all, channels, |byte| u16::from(byte != 0)),
-            8 => gather(pixels, all, channels, u16::from),
-            _ => gather(pixels.as_chunks().0, all, channels, u16::from_ne_bytes),
+        let values = match layout.sample {
+            SampleType::Bool => gather(pixels, all, channels, |byte| u16::from(byte != 0)),
+            SampleType::U8 => gather(pixels, all, channels, u16::from),
+            sample => gather(pixels.as_chunks().0, all, channels, |bytes| {
+                u16::from_ne_bytes(bytes) ^ sign_flip(sample)
+            }),
         };
         Self { values, shape }
-    }
-
-    /// Rounds each value to a multiple of `step`.
-    pub fn rounded(mut self, step: f32) -> Self {
-        for value in &mut self.values {
-            // Adding a half and truncating is quicker than `round`, which may be a library call.
-            let multiple = (f64::from(f32::from(*value) / step) + 0.5) as u32;
-            *value = (f64::from(multiple as f32 * step) + 0.5) as u16;
-        }
-        self
     }
 
     /// Gives each square with this side the value of its majority. Values must be 0 or 1.
@@ -82,19 +76,63 @@ impl Samples {
     }
 }
 
-/// The inverse of [`Samples::new`], for one row.
+/// The inverse of [`Raster::new`], for one row.
 pub fn store(layout: &Layout, values: &[u16], channels: Range<usize>, row: &mut [u8]) {
     let all = layout.channels;
-    match layout.bits {
-        16 => scatter(
-            values,
-            row.as_chunks_mut().0,
-            all,
-            channels,
-            u16::to_ne_bytes,
-        ),
-        _ => scatter(values, row, all, channels, |value| value as u8),
+    match layout.sample {
+        SampleType::Bool | SampleType::U8 => scatter(values, row, all, channels, |word| word as u8),
+        sample => scatter(values, row.as_chunks_mut().0, all, channels, |word| {
+            (word ^ sign_flip(sample)).to_ne_bytes()
+        }),
     }
+}
+
+/// The bit in which a 16-bit sample differs from its word.
+fn sign_flip(sample: SampleType) -> u16 {
+    u16::from(sample == SampleType::I16) * SampleType::SIGNED_OFFSET
+}
+
+/// The words of one channel of `pixels`, of any type.
+pub fn band(layout: &Layout, pixels: &[u8], channel: usize) -> Result<Vec<u32>> {
+    if layout.sample == SampleType::F32 {
+        let samples = pixels.as_chunks().0.chunks_exact(layout.channels);
+        return memory::collected(samples.map(|pixel| u32::from_ne_bytes(pixel[channel])));
+    }
+    let raster = Raster::new(layout, pixels, layout.width, channel..channel + 1);
+    memory::collected(raster.values.into_iter().map(u32::from))
+}
+
+/// The inverse of [`band`], for the places that are `chosen`.
+pub fn store_band(
+    layout: &Layout,
+    words: &[u32],
+    channel: usize,
+    rows: &mut [&mut [u8]],
+    chosen: impl Fn(usize) -> bool,
+) {
+    let (sample, width) = (layout.sample, layout.width);
+    for (y, (row, words)) in rows.iter_mut().zip(words.chunks(width)).enumerate() {
+        for (x, &word) in words.iter().enumerate().filter(|w| chosen(y * width + w.0)) {
+            let at = x * layout.channels + channel;
+            match sample {
+                SampleType::Bool => row[at] = word as u8 & 1,
+                SampleType::U8 => row[at] = word as u8,
+                SampleType::F32 => row.as_chunks_mut().0[at] = word.to_ne_bytes(),
+                _ => row.as_chunks_mut().0[at] = (word as u16 ^ sign_flip(sample)).to_ne_bytes(),
+            }
+        }
+    }
+}
+
+/// Up to four samples as one number.
+pub fn packed(pixel: &[u16]) -> u64 {
+    let samples = pixel.iter().rev();
+    samples.fold(0, |color, &sample| color << 16 | u64::from(sample))
+}
+
+/// The inverse of [`packed`].
+pub fn unpacked(color: u64, channels: usize) -> impl Iterator<Item = u16> {
+    (0..channels).map(move |channel| (color >> (16 * channel)) as u16)
 }
 
 fn gather<T: Copy>(

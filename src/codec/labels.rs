@@ -1,0 +1,56 @@
+//! Telling masks, label images and line art from pictures in which a small error is harmless.
+
+use rustc_hash::FxHashSet;
+
+use super::image::Source;
+use super::rect::Rect;
+use crate::error::Result;
+
+/// Even a dim or hazy photo has more shades than this.
+const MOST_COLORS: usize = 32;
+/// Of the pixels at the edges of labeled regions, fewer than this share start a new region. In
+/// photos, and in smoothed text, more than a fifth differ from all their earlier neighbors.
+const MOST_NEW_SHARE: f64 = 0.1;
+/// At most this many pairs of rows are looked at, spread over the image.
+const STRIPS: usize = 64;
+/// And at most this many pixels of each row.
+const STRIP_WIDTH: usize = 1 << 14;
+
+/// Whether an 8-bit image has few colors, or consists of regions of one color each. A wrong yes
+/// only costs bytes, so a sample of its rows is enough.
+pub fn are_labels(image: &dyn Source) -> Result<bool> {
+    let layout = image.layout();
+    let (height, width) = (layout.height.min(2), layout.width.min(STRIP_WIDTH));
+    let (mut colors, mut edges, mut new) = (FxHashSet::default(), 0usize, 0usize);
+    let spacing = layout.height.div_ceil(STRIPS);
+    for top in (0..=layout.height - height).step_by(spacing) {
+        let strip = image.pixels(Rect {
+            top,
+            left: (layout.width - width) / STRIPS * (top / spacing),
+            height,
+            width,
+        })?;
+        let color = |pixel: &[u8]| {
+            let samples = pixel[..layout.colors()].iter();
+            samples.fold(0u32, |color, &sample| color << 8 | u32::from(sample))
+        };
+        let strip: Vec<_> = strip.chunks_exact(layout.channels).map(color).collect();
+        for &color in &strip {
+            if colors.len() > MOST_COLORS {
+                break;
+            }
+            colors.insert(color);
+        }
+        for (above, row) in strip[..width]
+            .windows(3)
+            .zip(strip[strip.len() - width..].windows(2))
+        {
+            // An image of one row is its own row above, where N is the pixel itself.
+            let neighbors = [row[0], above[0], above[height - 1], above[2]];
+            let same = neighbors.iter().filter(|&&other| other == row[1]).count();
+            edges += usize::from(same < neighbors.len());
+            new += usize::from(same == 0);
+        }
+    }
+    Ok(colors.len() <= MOST_COLORS || (new as f64) < MOST_NEW_SHARE * edges as f64)
+}
