@@ -21,7 +21,7 @@ use crate::parallel::Runner;
 /// Unless the caller insists on loss, it must shrink a file to less than this share.
 const WORTHWHILE_SHARE: f64 = 0.75;
 /// The scales of [`Recipe::Deep`], in the samples' own units: from nearly exact to nearly flat.
-const DEEP_SCALES: [f32; 2] = [0.4, 200_000.0];
+const DEEP_SCALES: [f32; 2] = [0.3, 200_000.0];
 /// This share of the samples at each end does not count for their range.
 const STRAY_SHARE: f64 = 0.001;
 
@@ -180,7 +180,7 @@ impl Encoder<'_> {
         self.file(match self.layout.sample {
             SampleType::Bool => Recipe::Coarsened(coarseness.round() as usize),
             _ if self.is_picture() => Recipe::Pyramid(self.settings(coarseness), 1.0),
-            _ => Recipe::Deep(self.settings(coarseness)),
+            _ => Recipe::Deep(coarseness),
         })
     }
 
@@ -239,7 +239,8 @@ impl Encoder<'_> {
         let per_error = match self.options.tune() {
             Tune::Ssim if self.is_picture() => 0.9,
             Tune::Perceptual if self.is_picture() => 0.7,
-            _ => 1.7,
+            Tune::Psnr if self.is_picture() => 1.7,
+            _ => 1.4,
         };
         let search = Search {
             range: self.coarseness_range(),

@@ -82,10 +82,6 @@ impl Holes {
         Ok(())
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.mask.is_empty()
-    }
-
     #[inline(always)]
     pub fn contains(&self, place: usize) -> bool {
         self.mask.get(place) == Some(&[1])

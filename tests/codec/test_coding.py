@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image, ImageDraw
 from skimage.metrics import structural_similarity
+from skimage.segmentation import slic
 
 from kohonen_rs import codec
 from kohonen_rs.codec.measure import from_jpeg, psnr, ssim, to_jpeg
@@ -101,8 +104,44 @@ def test_black_and_white_and_16_bits_are_exact_by_default(page):
     np.testing.assert_array_equal(round_trip(Image.fromarray(page)), page, strict=True)
 
 
-def test_icons_are_exact_by_default(photo):
-    np.testing.assert_array_equal(round_trip(photo[:48, :48]), photo[:48, :48])
+def test_masks_and_labels_are_exact_by_default(photo):
+    regions = slic(photo, 200).astype(np.uint8)
+    shades = photo[..., 1] // 22
+    for labels in shades > 5, shades // 6, shades, regions, noise((256, 3))[regions], shades[:1]:
+        np.testing.assert_array_equal(round_trip(labels, quality=20), labels)
+
+
+def test_dim_gray_and_tiny_photos_follow_quality(photo):
+    for image in photo[..., 1] // 4, photo[..., 1], photo[::8, ::8]:
+        assert len(codec.encode(image)) < 0.6 * len(codec.encode(image, lossless=True))
+
+
+def test_loss_saves_a_quarter_or_is_not_taken(photo):
+    """Ever more of a page of soft print, which is several tiles, is covered by a photo."""
+    drawing = Image.new("RGB", (1200, 300), "white")
+    for line in range(2):
+        ImageDraw.Draw(drawing).text((5, 16 * line), "winner takes all " * 15, (0, 9 * line, 99))
+    outcomes = set()
+    for side in 0, 24, 128, 256:
+        page = np.array(drawing)
+        page[:side, :side] = photo[:side, :side]
+        data = codec.encode(page, effort=1)
+        outcomes.add(is_exact := np.array_equal(codec.decode(data), page))
+        assert is_exact or len(data) < 0.75 * len(codec.encode(page, lossless=True))
+    assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize("dither", [Image.Dither.NONE, Image.Dither.FLOYDSTEINBERG])
+@pytest.mark.parametrize(("mode", "colors"), [("RGB", 256), ("RGB", 16), ("L", 8), ("RGBA", 256)])
+def test_a_palette_image_is_smaller_than_its_png(photo, dither, mode, colors):
+    image = Image.fromarray(np.dstack([photo, photo[::-1, :, 0]])).convert(mode)
+    picture = image.quantize(colors)
+    if mode != "RGBA":
+        picture = image.convert("RGB").quantize(palette=picture, dither=dither)
+    picture.save(png := io.BytesIO(), "PNG", optimize=True)
+    data = codec.encode(pixels := np.asarray(picture.convert(mode)), lossless=True)
+    np.testing.assert_array_equal(codec.decode(data), pixels)
+    assert len(data) < png.tell()
 
 
 def test_a_drawing_is_exact_when_that_is_smaller():
@@ -232,6 +271,19 @@ def test_a_palette_beats_median_cut_and_gives_each_pixel_its_nearest_color(photo
     distances = np.square(photo[:, :, np.newaxis] - palette.astype(int)).sum(axis=3)
     np.testing.assert_array_equal(indices, distances.argmin(axis=2))
     np.testing.assert_array_equal(codec.palette(photo, 16, n_jobs=1)[1], palette)
+
+
+@pytest.mark.parametrize("n_colors", [2, 16, 256])
+@pytest.mark.parametrize("channels", [np.s_[:], 1])
+def test_a_palette_keeps_clear_pixels_clear_and_opaque_ones_opaque(photo, n_colors, channels):
+    disc = np.clip(600 - 6 * np.hypot(*np.indices(photo.shape[:2]) - 128), 0, 255)
+    veil = np.full(disc.shape, 230)
+    veil[7, 7:9] = 0, 255
+    for alpha in disc.astype(np.uint8), veil.astype(np.uint8):
+        indices, palette = codec.palette(np.dstack([photo[..., channels], alpha]), n_colors)
+        assert len(palette) <= n_colors
+        assert list(palette[np.unique(indices[alpha == 0]), -1]) == [0]
+        assert (palette[indices[alpha == 255], -1] == 255).all()
 
 
 def test_ssim_agrees_with_scikit_image(photo):

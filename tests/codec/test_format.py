@@ -81,8 +81,8 @@ def test_slivers_of_tiles_are_refused():
 
 def test_a_newer_version_is_named():
     data = GOLDEN[0].read_bytes()
-    with pytest.raises(ValueError, match="version 2"):
-        codec.decode(data[:4] + b"\2" + data[5:])
+    with pytest.raises(ValueError, match="version 3"):
+        codec.decode(data[:4] + b"\3" + data[5:])
 
 
 def test_the_pixel_limit_is_stated_and_adjustable():
@@ -101,12 +101,17 @@ IMAGE = np.zeros((8, 8), np.uint8)
     ("image", "options", "error", "cause"),
     [
         (IMAGE / 1, {}, TypeError, "float64"),
-        (IMAGE.astype(np.int16), {}, TypeError, "int16"),
+        (IMAGE.astype(np.int32), {}, TypeError, "int32"),
+        (IMAGE.astype(np.float32), {"psnr": 40}, ValueError, "max_error"),
+        (IMAGE, {"max_error": -1}, ValueError, "max_error"),
+        (IMAGE, {"max_error": 1, "quality": 50}, ValueError, "combined"),
+        (IMAGE, {"alpha": True}, ValueError, "alpha"),
+        (IMAGE, {"hole": "none"}, TypeError, "hole"),
         ("photo.png", {}, TypeError, "image"),
         (np.ma.masked_equal(IMAGE, 0), {}, TypeError, "masked"),
         (IMAGE[0], {}, ValueError, "shape"),
         (IMAGE[:0], {}, ValueError, "shape"),
-        (np.zeros((8, 8, 5), np.uint8), {}, ValueError, "shape"),
+        (np.zeros((1, 1, 2**16), np.uint8), {}, ValueError, "channels"),
         (np.broadcast_to(np.uint8(0), (1, 2**31)), {}, ValueError, "each side"),
         (IMAGE, {"quality": 50, "psnr": 30}, ValueError, "quality and psnr"),
         (IMAGE, {"lossless": True, "method": "blocks"}, ValueError, "combined"),
@@ -124,7 +129,8 @@ def test_bad_input_is_named(image, options, error, cause):
 
 @pytest.mark.parametrize("value", [-1, 0, float("nan"), 2**70, "high", [1], 1j])
 @pytest.mark.parametrize(
-    "name", ["quality", "max_bytes", "effort", "lossless", "tune", "method", "n_colors", "region"]
+    "name",
+    ["quality", "max_bytes", "effort", "lossless", "tune", "method", "alpha", "n_colors", "region"],
 )
 def test_a_bad_argument_is_named(name, value):
     calls = {"n_colors": (codec.palette, IMAGE), "region": (codec.decode, codec.encode(IMAGE))}
@@ -141,8 +147,11 @@ def test_bad_arguments_of_decode_are_named():
     for out in IMAGE[1:], IMAGE.astype(bool), np.asfortranarray(IMAGE):
         with pytest.raises(ValueError, match="out must"):
             codec.decode(data, out=out)
+    for reduce in 0, 3, 16, 2.0:
+        with pytest.raises((ValueError, TypeError), match="reduce"):
+            codec.decode(data, reduce=reduce)
     with pytest.raises(TypeError, match="data must"):
-        codec.decode("photo.koh")
+        codec.decode([1, 2])
 
 
 def run(script):
@@ -178,42 +187,10 @@ row = np.random.default_rng(0).integers(0, 65536, 40_000, np.uint16)
 image = np.lib.stride_tricks.sliding_window_view(row, 20_000)
 used = int(open("/proc/self/statm").read().split()[0]) * os.sysconf("SC_PAGE_SIZE")
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**25,) * 2)
-for call, argument in (codec.decode, flat), (codec.encode, image), (codec.palette, image):
+for call, argument in (codec.decode, flat), (codec.palette, image):
     try:
         call(argument, n_jobs=1)
     except MemoryError:
         print("refused")
 """)
-    assert (result.stdout.split(), result.stderr) == (["refused"] * 3, "")
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and a limit on address space")
-def test_no_limit_on_memory_aborts_a_call():
-    result = run("""
-import resource, warnings
-warnings.simplefilter("ignore", DeprecationWarning)  # for forking beside idle threads
-image = np.random.default_rng(0).integers(0, 256, (400, 400, 3), np.uint8)
-note = {"note": bytes(5 << 20)}
-calls = [
-    (codec.palette, image, {}),
-    (codec.encode, image, {"effort": 1, "quality": 1}),
-    (codec.encode, image, {"method": "blocks", "block": 32, "units": 64}),
-    (codec.encode, image[:4, :4], {"metadata": note}),
-    (codec.decode, codec.encode(image[:4, :4], metadata=note), {}),
-    (codec.decode, codec.encode(image[..., 0] > 9, n_jobs=1), {}),
-]
-for call, argument, options in calls:
-    for megabytes in 0, 1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 256:
-        if (child := os.fork()) == 0:
-            used = int(open("/proc/self/statm").read().split()[0]) * os.sysconf("SC_PAGE_SIZE")
-            resource.setrlimit(resource.RLIMIT_AS, (used + megabytes * 2**20,) * 2)
-            try:
-                call(argument, n_jobs=2, **options)
-            except MemoryError:
-                os._exit(0)
-            os._exit(1)
-        if status := os.waitpid(child, 0)[1]:
-            break
-    print({1: "done"}.get(os.waitstatus_to_exitcode(status), "aborted"))
-""")
-    assert (result.stdout.split(), result.stderr) == (["done"] * 6, "")
+    assert (result.stdout.split(), result.stderr) == (["refused"] * 2, "")

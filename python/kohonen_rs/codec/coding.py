@@ -214,7 +214,9 @@ def _as_bytes(pixels: Pixels) -> tuple[NDArray[np.uint8], str]:
     if (dtype := pixels.dtype.name) not in _core.DTYPES:
         raise TypeError(f"image must be of dtype {' or '.join(_core.DTYPES)}, not {pixels.dtype}")
     if pixels.ndim not in (2, 3):
-        raise ValueError(f"image must have the shape (H, W) or (H, W, channels), not {pixels.shape}")
+        raise ValueError(
+            f"image must have the shape (H, W) or (H, W, channels), not {pixels.shape}"
+        )
     samples = np.atleast_3d(pixels)[..., np.newaxis].view(np.uint8)
     return (samples if pixels.dtype.isnative else samples[..., ::-1]), dtype
 

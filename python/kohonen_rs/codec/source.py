@@ -15,7 +15,7 @@ Data = bytes | bytearray | memoryview | NDArray[np.uint8] | str | os.PathLike[st
 
 
 class Source(NamedTuple):
-    """A file's size, and a function that gives so many bytes from an offset, or fewer at its end."""
+    """A file's size, and a function that gives up to so many bytes from an offset."""
 
     size: int
     read: Callable[[int, int], NDArray[np.uint8]]

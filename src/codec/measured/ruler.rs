@@ -26,7 +26,7 @@ const LARGEST_IN_BOUNDS: f64 = (1 << 22) as f64;
 /// Larger bounds count as this one, so that no mark overflows a float.
 const LARGEST_BOUND: f64 = 1e30;
 /// A list of the values in use is tried if each is used this often, on average.
-const USES_A_VALUE: usize = 4;
+const USES_A_VALUE: usize = 2;
 
 /// How far samples may move.
 #[derive(Clone, Copy)]
@@ -82,6 +82,8 @@ impl Ruler {
         }
         if ruler.unit > 0.0 {
             ruler.tolerance = UNITS_A_BOUND - 1;
+        } else if sample == SampleType::F32 {
+            ruler.unit = exact_unit(words, holes);
         }
         let marks = memory::collected(words.iter().map(|&word| ruler.mark(sample, word)))?;
         let (low, high) = holes
@@ -195,6 +197,24 @@ impl Ruler {
         }
         Ok(())
     }
+}
+
+/// The power of two of which all floats are small multiples, as when they were once integers, or
+/// else 0. Their low bits then cost nothing.
+fn exact_unit(words: &[u32], holes: &Holes) -> f32 {
+    let (mut unit, mut largest) = (f32::MAX, 0f32);
+    for word in holes.others(words).filter(|&word| word != 0) {
+        let size = f32::from_bits(word).abs();
+        let is_power_of_two = size.to_bits().trailing_zeros() >= f32::MANTISSA_DIGITS - 1;
+        let without_lowest_bit = match is_power_of_two {
+            true => 0.0,
+            false => f32::from_bits(size.to_bits() & (size.to_bits() - 1)),
+        };
+        // Minus zero gives the unit 0, as it should: no mark would keep its sign.
+        (unit, largest) = (unit.min(size - without_lowest_bit), largest.max(size));
+    }
+    let fits = unit.is_normal() && largest / unit < (1 << f32::MANTISSA_DIGITS) as f32;
+    if fits { unit } else { 0.0 }
 }
 
 /// The unit for floats, or 0 if they are better kept exact. Stray huge ones are added to `holes`.

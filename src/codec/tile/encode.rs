@@ -22,8 +22,10 @@ use crate::search::Searcher;
 
 /// From this effort, exact pictures also try the slower method for measurements.
 const THOROUGH_EFFORT: u8 = 7;
-/// Rounding to within this many times the pyramid's scale trades bits for error as the pyramid does.
-const BOUND_A_SCALE: f64 = 1.5;
+/// Rounding to within this many times the deep pyramid's scale leaves the same squared error.
+const BOUND_A_SCALE: f64 = 1.25;
+/// Below this scale, rounding can beat the deep pyramid on any samples.
+const NEARLY_EXACT_SCALE: f32 = 1.0;
 
 /// How the channels that are not alpha are coded.
 #[derive(Clone, Copy)]
@@ -32,7 +34,7 @@ pub enum Recipe<'a> {
     /// For 8-bit pictures. The tile is exact unless loss shrinks it to less than this share.
     Pyramid(Settings, f64),
     /// For other integers, with the scale in their own units. Holes stay exact.
-    Deep(Settings),
+    Deep(f32),
     /// No sample is further off than this.
     Bounded(f64),
     /// For 1 bit: each square with this side takes the value of its majority, then lossless.
@@ -81,7 +83,7 @@ impl<'a> Tile<'a> {
         match recipe {
             Recipe::Lossless => Ok(self.exact(usize::MAX)?.expect("no tile is that long")),
             Recipe::Pyramid(settings, share) => self.pyramid_or_exact(colors(), &settings, share),
-            Recipe::Deep(settings) => self.deep(&settings),
+            Recipe::Deep(scale) => self.deep(scale),
             Recipe::Bounded(bound) => {
                 let bounded = self.measured(bound, false)?;
                 let exact = self.exact_drawing(bounded.len())?;
@@ -237,20 +239,24 @@ impl<'a> Tile<'a> {
         self.with_holes(MEASURED, stream, &bands.finish())
     }
 
-    /// The pyramid at the samples' own range, or rounding where that is smaller: near lossless,
-    /// and on depth without noise.
-    fn deep(&self, settings: &Settings) -> Result<Vec<u8>> {
-        let rounded = self.measured(BOUND_A_SCALE * f64::from(settings.scale), true)?;
-        let exact = self.exact_drawing(rounded.len())?;
-        // The pyramid could give any sample the value that only holes may have.
-        let pyramid = match self.options.hole {
-            Some(_) => None,
-            None => self.deep_pyramid(settings)?,
+    /// The deep pyramid, or rounding where that is smaller: near lossless, and on depth.
+    fn deep(&self, scale: f32) -> Result<Vec<u8>> {
+        let rounded = || self.measured(BOUND_A_SCALE * f64::from(scale), true);
+        let lossy = if self.options.hole.is_some() {
+            // The pyramid could give any sample the value that only holes may have.
+            rounded()?
+        } else {
+            let may_win = self.layout.colors() == 1 || scale < NEARLY_EXACT_SCALE;
+            shorter(
+                self.deep_pyramid(scale)?,
+                may_win.then(rounded).transpose()?,
+            )
         };
-        Ok(shorter(shorter(rounded, exact), pyramid))
+        let exact = self.exact_drawing(lossy.len())?;
+        Ok(shorter(lossy, exact))
     }
 
-    fn deep_pyramid(&self, settings: &Settings) -> Result<Option<Vec<u8>>> {
+    fn deep_pyramid(&self, scale: f32) -> Result<Vec<u8>> {
         let (colors, size) = (self.layout.colors(), self.size());
         let mut stream = HoleStream::new(self.runner.level(), Encoder::default(), size);
         let mut samples = memory::filled(0, self.layout.area().pixels() * colors)?;
@@ -264,8 +270,7 @@ impl<'a> Tile<'a> {
                 pixel[channel] = word as u16;
             }
         }
-        let body = pyramid::encode_deep(self.runner, &samples, size, settings)?;
-        body.map(|body| self.with_holes(DEEP, stream, &body))
-            .transpose()
+        let body = pyramid::encode_deep(self.runner, &samples, size, scale)?;
+        self.with_holes(DEEP, stream, &body)
     }
 }
