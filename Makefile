@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ACTIVE := VIRTUAL_ENV="$(CURDIR)/.venv" PATH="$(CURDIR)/$(BIN):$(PATH)"
 # Only Linux wheels need zig, which links them against an old glibc.
-PORTABLE := $(if $(filter Linux,$(shell uname -s)),--zig --compatibility manylinux2014)
+PORTABLE := $(if $(filter Linux,$(shell uname -s)),--zig --compatibility manylinux_2_28)
 
 .PHONY: demo test test-rust test-python build dist
 
@@ -24,7 +24,7 @@ test-python: build
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -rs
 
 build: $(BIN)/maturin
 	$(ACTIVE) maturin develop --locked --release --extras dev,dask,zarr --quiet

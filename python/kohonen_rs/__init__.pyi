@@ -23,3 +23,4 @@ from .surface import SurfaceFeatures as SurfaceFeatures
 from .surface import SurfaceType as SurfaceType
 from .surface import surface_features as surface_features
 from .tables.reading import read_table as read_table
+from .tables.report import report as report

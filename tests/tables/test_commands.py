@@ -1,10 +1,6 @@
-import base64
-import re
 import subprocess
 import sys
-from html.parser import HTMLParser
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -155,36 +151,6 @@ def test_no_text_becomes_a_formula(kohonen, predicted, suffix):
     assert [row["'=name"] for row in rows] == [f"'{t.strip(' ')}" for t in texts[:7]] + texts[7:]
     assert [float(row["x"]) for row in rows] == list(table["x"])
     assert rows[-1]["few"] == "'=2"
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.links, self.text = set(), [], ""
-        self.feed(Path(path).read_text("utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.links += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += f" {data}"
-
-
-def test_the_report_is_self_contained_and_keeps_text_as_text(kohonen):
-    markup = "<script>alert(1)</script>"
-    kinds = [markup] * 3 + ["$\\x$ 雷\x01"] * 2
-    table = pd.DataFrame({f'"><embed>{markup}': [1, 2, 3, 50, 52], "same": 7, "<video>": kinds})
-    table.to_csv("table.csv", index=False)
-    kohonen("train", "table.csv", "-o", "map", "--label=<video>", "--clusters=2", "--report=a.html")
-    page = Page("a.html")
-    assert not page.tags & {"script", "embed", "video", "link"}
-    assert re.search(rf"3\s+60%.*{re.escape(markup)}\s+100%", page.text)
-    assert re.search(r"2\.0 +51\.0 +21\.6", page.text)
-    assert len(page.links) == 8
-    for link in page.links:
-        picture = base64.b64decode(link.removeprefix("data:image/svg+xml;base64,"), validate=True)
-        assert not any("script" in node.tag for node in ElementTree.fromstring(picture).iter())
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def _is_model(path: Path) -> bool:
 @click.option(
     "-o", "--output", type=OUTPUT, required=True, metavar="MODEL", help="The map to save."
 )
-@click.option("--report", type=OUTPUT, help="Also write an HTML page of plots and profiles.")
+@click.option("--report", type=OUTPUT, help="Also write an HTML page to explore the map on.")
 @click.option("--rows", type=OUTPUT, help="Also write the rows with their clusters, as CSV.")
 @click.option("--shape", default="auto", callback=_shape, metavar="ROWSxCOLS", help="Of the map.")
 @click.option("--clusters", default="auto", callback=parse_clusters, metavar="N", help="How many.")
@@ -150,10 +150,17 @@ def train(
     with ExitStack() as outputs:  # No output is replaced until all of them are complete.
         som.save(outputs.enter_context(atomic_path(output)))
         if report is not None:
-            from kohonen_rs.tables.report import report_page
+            from kohonen_rs.tables.report import report as explorer
 
-            page = report_page(table.name, notes, features, fit)
-            outputs.enter_context(atomic_path(report)).write_text(page, "utf-8", "replace")
+            explorer(
+                som,
+                features.table(),
+                outputs.enter_context(atomic_path(report)),
+                features.label,
+                title=table.name,
+                notes=[*notes, *features.describe()],
+                row_numbers=features.row_numbers,
+            )
         if rows is not None:
             file = outputs.enter_context(atomic_file(rows))
             with row_progress("writing", features.data_rows, quiet) as advance:

@@ -33,7 +33,7 @@ def find(X: Any, with_unused: bool) -> tuple[Categories, list[int]]:
     kinds = {dtype: _kind(dtype) for dtype in set(dtypes)}
     for at, dtype in enumerate(dtypes if any(kinds.values()) else ()):
         if kinds[dtype] == "category":
-            categories[at] = _values(_column(X, at), head.columns[at], with_unused)
+            categories[at] = _values(containers.column(X, at), head.columns[at], with_unused)
         elif kinds[dtype] == "boolean":
             booleans.append(at)
     return categories, booleans
@@ -51,11 +51,13 @@ def coded(X: Any, categories: Mapping[int, Sequence[Value]]) -> Any:
         import pyarrow as pa
 
         for at, values in categories.items():
-            X = X.set_column(at, X.column_names[at], pa.array(codes(_column(X, at), values)))
+            X = X.set_column(
+                at, X.column_names[at], pa.array(codes(containers.column(X, at), values))
+            )
         return X
     frame = X.copy(deep=False)
     for at, values in categories.items():
-        frame.isetitem(at, codes(_column(X, at), values))
+        frame.isetitem(at, codes(containers.column(X, at), values))
     return frame
 
 
@@ -78,12 +80,6 @@ def _kind(dtype: Any) -> str | None:
     if dtype.name == "category" or dtype.name.startswith("dictionary<"):
         return "category"
     return "boolean" if dtype.kind == "b" else None
-
-
-def _column(X: Any, at: int) -> Any:
-    return (
-        containers.to_pandas(X.column(at)) if containers.is_arrow(X) else X.iloc[:, [at]].squeeze(1)
-    )
 
 
 def _values(column: Any, label: Any, with_unused: bool) -> list[Value]:

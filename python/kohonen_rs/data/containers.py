@@ -58,6 +58,11 @@ def select_columns(X: Any, labels: list[str]) -> Any:
     return X.select(labels) if hasattr(type(X), "select") else X[labels]
 
 
+def column(X: Any, at: int) -> Any:
+    """One column of an Arrow, pandas or Dask frame, as a series."""
+    return to_pandas(X.column(at)) if is_arrow(X) else X.iloc[:, [at]].squeeze(1)
+
+
 def to_pandas(X: Any) -> Any:
     """An Arrow table or column, with booleans that stay so beside nulls, and dates as dates."""
     import pandas as pd

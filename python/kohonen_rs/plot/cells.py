@@ -46,14 +46,11 @@ class Cells:
     def of(cls, som: SOM) -> Self:
         return cls(lattice_of(som))
 
-    def links(self) -> tuple[NDArray[np.intp], Points, Points]:
-        """The pairs of neighbors, the step from the first to the second, and its length.
-
-        That is 1 if they share a side, √2 across a corner, and more if they wrap.
-        """
+    def sides(self) -> NDArray[np.intp]:
+        """The pairs of units whose cells share a side, (pairs, 2). Wrapped edges share none."""
         pairs = self._lattice.neighbor_pairs()
         steps = self.centers[pairs[:, 1]] - self.centers[pairs[:, 0]]
-        return pairs, steps, np.linalg.norm(steps, axis=1)
+        return pairs[np.isclose(np.linalg.norm(steps, axis=1), 1)]
 
     def flat(self, name: str, values: ArrayLike) -> NDArray[Any]:
         array = np.asanyarray(values)

@@ -174,11 +174,10 @@ def clusters(som: SOM, clusters: ArrayLike, *, ax: Axes | None = None) -> Axes:
 def cluster_borders(som: SOM, clusters: ArrayLike, *, ax: Axes | None = None, **style: Any) -> Axes:
     """Lines between units of different clusters. Pass the axes of another plot to add them."""
     cells, ax = Cells.of(som), axes_or_new(ax)
-    pairs, steps, lengths = cells.links()
-    first, second = cells.flat("clusters", clusters)[pairs.T]
-    parted = (first != second) & np.isclose(lengths, 1)
-    middles = cells.centers[pairs[parted]].mean(axis=1)
-    half = steps[parted, ::-1] * [1, -1] * abs(cells.corners[0, 1])
+    sides, codes = cells.sides(), cells.flat("clusters", clusters)
+    ends = cells.centers[sides[codes[sides[:, 0]] != codes[sides[:, 1]]]]
+    middles, steps = ends.mean(axis=1), ends[:, 1] - ends[:, 0]
+    half = steps[:, ::-1] * [1, -1] * abs(cells.corners[0, 1])
     style = {"color": "tab:red", "linewidth": 1.5, "capstyle": "round", **style}
     ax.add_collection(LineCollection(list(np.stack([middles - half, middles + half], 1)), **style))
     cells.frame(ax)

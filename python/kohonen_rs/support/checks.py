@@ -72,6 +72,9 @@ def weights(name: str, values: Any, count: int) -> NDArray[np.float64] | None:
         raise ValueError(f"{name} must have shape ({count},); got {array.shape}")
     if not (array.min() >= 0 and array.max() < np.inf):
         raise ValueError(f"{name} must be finite and not negative")
+    with np.errstate(over="ignore"):
+        if not array.sum() < np.inf:
+            raise ValueError(f"{name} is too large: its sum overflows")
     if not array.any():
         raise ValueError(f"{name} must not be all zero: at least one weight must be positive")
     return array
