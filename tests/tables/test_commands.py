@@ -120,6 +120,19 @@ def test_cells_that_are_not_learned_come_back_as_typed_and_are_never_quoted(
     ]
 
 
+def test_one_map_and_one_number_give_one_clustering(kohonen, predicted, frame):
+    kohonen("train", "table.csv", "-o", "map", "--clusters", "6", "--rows", "rows.csv")
+    trained = list(pd.read_csv("rows.csv")["cluster"])
+    assert [int(row["cluster"]) for row in predicted("map", "table.csv", "--clusters=6")] == trained
+    assert list(kr.load("map").predict_clusters(kr.read_table("table.csv"), 6)) == trained
+
+
+def test_predict_points_out_a_run_of_nines(kohonen, frame):
+    kohonen("train", "table.csv", "-o", "map")
+    frame.assign(x=[-9999, *frame["x"][1:]]).to_csv("new.csv", index=False)
+    assert "--missing: x=-9999" in kohonen("predict", "map", "new.csv").stderr
+
+
 def test_a_model_replaces_only_a_model(kohonen, frame):
     Path("other.txt").write_text("a,b\n1,2\n")
     assert "is no model" in kohonen("train", "table.csv", "-o", "other.txt", status=1).stderr

@@ -1,7 +1,7 @@
 """`kohonen predict`."""
 
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import click
 from kohonen_rs.cli.table_options import (
     INPUT,
     OUTPUT,
+    importing_estimators,
     parse_clusters,
     reading_options,
     require_csv_name,
@@ -39,21 +40,27 @@ def predict(
     Writes every data row of TABLE as CSV, adding unit, row, col, cluster and distance. Columns are
     matched by name, and the --missing codes of training still apply.
     """
-    from kohonen_rs.tables.answers import TableMap
     from kohonen_rs.tables.reading import Options, open_table
 
     require_csv_name(output)
-    to_console = output is None or str(output) == "-"
-    if to_console:  # The shell may have sent it to the end of the table.
-        refuse_overwriting("/dev/stdout", [model, table])
-    with (
-        nullcontext(sys.stdout.buffer)
-        if output is None or to_console
-        else atomic_file(output, [model, table])
-    ) as file:
-        table_map = TableMap.load(model, clusters)
+    path = None if str(output) == "-" else output
+    # The shell may have sent standard output to the end of an input.
+    refuse_overwriting(path or "/dev/stdout", [model, table])
+
+    # The table is opened again if the model brings missing codes, which may also mend an error.
+    source = None
+    with importing_estimators(), suppress(ValueError):
+        source = open_table(table, Options(missing=missing, **reading))
+    from kohonen_rs.tables.answers import TableMap
+
+    table_map = TableMap.load(model, clusters)
+    if source is None or table_map.missing:
         source = open_table(table, Options(missing=(*table_map.missing, *missing), **reading))
-        with row_progress("mapping", source.expected_rows, quiet) as advance:
-            summary = table_map.write(source, file, advance)
+
+    with (
+        atomic_file(path) if path else nullcontext(sys.stdout.buffer) as file,
+        row_progress("mapping", source.expected_rows, quiet) as advance,
+    ):
+        summary = table_map.write(source, file, advance)
         file.flush()
     tell(() if quiet else [*source.notes.values(), f"wrote {summary}"], err=True)

@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +15,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 _OTHER_SUFFIXES = ".xlsx", ".xlsm", ".xls", ".parquet", ".pq", ".npy", ".tsv", ".json", ".gz"
+_SHORT_TURN_SECONDS = 1e-4
 
 
 def parse_clusters(_: click.Context, __: click.Parameter, text: str | None) -> int | str | None:
@@ -62,6 +65,18 @@ def reading_options(command: F) -> F:
     for option in reversed(_READING):
         command = option(command)
     return command
+
+
+@contextmanager
+def importing_estimators() -> Iterator[None]:
+    """Import scikit-learn on another thread, since that takes as long as reading a large table."""
+    # An import holds the GIL, for which the reader would wait 5 ms after each call into pyarrow.
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(_SHORT_TURN_SECONDS)
+    with ThreadPoolExecutor(1) as pool:
+        job = pool.submit(import_module, "kohonen_rs.estimators.som")
+        job.add_done_callback(lambda _: sys.setswitchinterval(usual))
+        yield
 
 
 def tell(lines: Iterable[str], err: bool = False) -> None:

@@ -12,6 +12,7 @@ import click
 from kohonen_rs.cli.table_options import (
     INPUT,
     OUTPUT,
+    importing_estimators,
     parse_clusters,
     reading_options,
     require_csv_name,
@@ -113,15 +114,13 @@ def train(
     TABLE is a CSV, TSV, Excel, Parquet, .npy or SOM_PAK .dat file of any length. Its numbers and
     categories are used, and its layout is recognized; the last options are for when that fails.
     """
-    from kohonen_rs.clusters.grouping import cluster_count
-    from kohonen_rs.estimators.som import SOM
-    from kohonen_rs.learning.geometry import Lattice
-    from kohonen_rs.tables.answers import TableMap
     from kohonen_rs.tables.features import gather_features
-    from kohonen_rs.tables.fit import Fit
     from kohonen_rs.tables.reading import Options, open_table
 
     if shape != "auto":  # Impossible sizes are refused before the table is read.
+        from kohonen_rs.clusters.grouping import cluster_count
+        from kohonen_rs.learning.geometry import Lattice
+
         cluster_count(clusters, Lattice.checked(shape, topology, 8, False).units)
     require_csv_name(rows)
     targets = [path for path in (output, report, rows) if path is not None]
@@ -130,11 +129,16 @@ def train(
     def say(lines: list[str]) -> None:
         tell(() if quiet else lines, err=any(map(is_standard_output, targets)))
 
-    source = open_table(table, Options(**reading))
-    with row_progress("reading", source.expected_rows, quiet) as advance:
-        features = gather_features(source, columns, exclude, label, advance, keep)
+    with importing_estimators():
+        source = open_table(table, Options(**reading))
+        with row_progress("reading", source.expected_rows, quiet) as advance:
+            features = gather_features(source, columns, exclude, label, advance, keep)
     notes = list(source.notes.values())
     say([*notes, *features.describe()])
+
+    from kohonen_rs.estimators.som import SOM
+    from kohonen_rs.tables.answers import TableMap
+    from kohonen_rs.tables.fit import Fit
 
     som = SOM(
         shape,

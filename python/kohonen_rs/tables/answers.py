@@ -14,6 +14,7 @@ from kohonen_rs.estimators.files import load
 from kohonen_rs.estimators.som import SOM
 from kohonen_rs.estimators.som_clustering import SOMClustering
 from kohonen_rs.estimators.som_pak import read_som_pak
+from kohonen_rs.tables.nines import Nines
 from kohonen_rs.tables.output import csv_cells, header_line, row_lines
 from kohonen_rs.tables.parallel import map_ahead
 from kohonen_rs.tables.reading.numbers import Numbers
@@ -52,25 +53,32 @@ class TableMap:
             for value in (value for column, value in self._codes if column == name):
                 source.notations[position].add_missing(value)
 
-        def answer(batch: Batch) -> tuple[Indices, Indices, list[bytes]]:
+        def answer(
+            batch: Batch,
+        ) -> tuple[Indices, Indices, Indices, dict[int, Numbers], list[bytes]]:
             block, found, unseen = self._read(source, batch, positions)
             units, distances = book.measure(self.som.encoding_.encode(block), 1)
             cells = [csv_cells(column, found.get(i)) for i, column in enumerate(batch.columns)]
             cells += [texts.take(units[:, 0] + 1) for texts in answers.values()]
             cells.append(csv_cells(pa.array(distances[:, 0], from_pandas=True)))
-            return units, unseen, row_lines(cells)
+            return batch.rows, units, unseen, found, row_lines(cells)
 
         rows, unusable, all_unseen = 0, 0, np.zeros(len(positions), np.intp)
-        for units, unseen, lines in map_ahead(answer, chain([first], batches)):
+        nines = {position: Nines() for position in positions}
+        for row_numbers, units, unseen, found, lines in map_ahead(answer, chain([first], batches)):
             if not rows:
                 file.write(header_line(_header(source, [*answers, "distance"])))
             file.writelines(lines)
             rows, unusable = rows + len(units), unusable + int(np.count_nonzero(units < 0))
             all_unseen += unseen
+            for position, column in found.items():
+                nines[position].add(column.values, row_numbers)
             advance(len(units))
         counts = zip(positions, all_unseen, strict=True)
         if new := [f"{source.names[at]} ({count:,})" for at, count in counts if count]:
             source.notes["unseen"] = f"values that the map lacks count as missing: {listing(new)}"
+        if codes := [f"{source.names[at]}={c}" for at in nines for c in nines[at].suspects()]:
+            source.notes["nines"] = f"taken as real values, for lack of --missing: {listing(codes)}"
         summary = counted(rows, "row")
         return f"{summary}, {unusable:,} with no usable value (unit -1)" if unusable else summary
 

@@ -10,8 +10,8 @@ from kohonen_rs.estimators.som import SOM
 from kohonen_rs.tables.features import Features
 from kohonen_rs.tables.reading.source import Source, counted, listing, split_entry
 
-_SAMPLE_ROWS = 50_000
-"""Enough to tell the topographic error to two decimals."""
+_SAMPLE_ROWS = 100_000
+"""Enough to tell the errors, and each cluster's share of the rows, to two decimals."""
 _SCALINGS = {
     "robust": "robustly scaled",
     "standard": "standardized",
@@ -27,43 +27,44 @@ class Fit:
     som: SOM
     clusters: Indices
     hits: Indices
+    """Of the `sample`."""
     quantization_error: float
     topographic_error: float
+    rows: int
     sample: Indices
-    """The rows behind the topographic error: all, or an even sample of a large table."""
+    """The rows behind these figures: all, or an even sample of a large table."""
     chosen: bool
-    """Whether the number of clusters was chosen by its silhouette."""
+    """Whether the number of clusters was left to the map."""
 
     @classmethod
     def train(cls, som: SOM, source: Source, features: Features, n_clusters: int | str) -> Self:
         """Fit `som`, cluster it, and store in it what `TableMap` needs."""
-        table, book = som.fit(features.table()).prepare(features.table())
-        hits, total = np.zeros(som.wins_.shape, np.intp), 0.0
-        for span in table.spans(table.block_rows):
-            units, distances = book.measure(table.take(span), 1)
-            hits += np.bincount(units[:, 0], minlength=hits.size).reshape(hits.shape)
-            total += distances.sum()
-        clusters, sample = som.cluster(n_clusters), table.sample(_SAMPLE_ROWS, 0)[0]
+        whole = features.table()
+        clusters = som.fit(whole).cluster(n_clusters)
         som.keep_table(clusters, _missing_codes(source), source.names, source.has_header)
-        disorder = som.topographic_error(features.table(sample))
-        return cls(som, clusters, hits, total / table.rows, disorder, sample, n_clusters == "auto")
+        sample = whole.sample(_SAMPLE_ROWS, 0)[0]
+        part = whole if len(sample) == whole.rows else features.table(sample)
+        errors = som.quantization_error(part), som.topographic_error(part)
+        return cls(som, clusters, som.hits(part), *errors, whole.rows, sample, n_clusters == "auto")
 
     @property
     def sizes(self) -> Indices:
         """The rows in each cluster."""
-        return np.bincount(self.clusters.ravel(), self.hits.ravel()).astype(np.intp)
+        counts = np.bincount(self.clusters.ravel(), self.hits.ravel())
+        return np.rint(counts * self.rows / len(self.sample)).astype(np.intp)
 
     def describe(self) -> list[str]:
-        lattice = self.som.lattice_
-        scaling = _SCALINGS[self.som.scale]
-        sampled = f" (on {len(self.sample):,} rows)" * (len(self.sample) < int(self.hits.sum()))
-        chosen = " (chosen by silhouette; --clusters sets the number)" * self.chosen
+        lattice, is_sampled = self.som.lattice_, len(self.sample) < self.rows
+        shape, scaling = "x".join(map(str, lattice.shape)), _SCALINGS[self.som.scale]
+        sampled = f" (on {len(self.sample):,} rows)" * is_sampled
+        kind = "natural groups" if self.som.grouping().natural else "segments of one cloud"
+        chosen = f" ({kind}; --clusters sets the number)" * self.chosen
+        sizes = listing([f"{size:,}" for size in self.sizes]).replace(", ", "; ")
         return [
-            f"{'x'.join(map(str, lattice.shape))} {lattice.topology} map of {scaling} columns",
+            f"{shape} {lattice.topology} map of {scaling} columns",
             f"quantization error {self.quantization_error:.4g}, "
             f"topographic error {self.topographic_error:.3f}{sampled}",
-            f"{counted(len(self.sizes), 'cluster')}{chosen} "
-            f"of size {listing([f'{size:,}' for size in self.sizes]).replace(', ', '; ')}",
+            f"{counted(len(self.sizes), 'cluster')}{chosen} of size {'about ' * is_sampled}{sizes}",
         ]
 
 

@@ -15,8 +15,8 @@ _NINES = re.compile(r"(-9|-?9\.?9)[9.]*(\.0)?(e\+\d+)?")
 class Nines:
     """The runs of nines at either end of a column's values, and the range of the other values."""
 
-    def __init__(self, low: float = np.inf, high: float = -np.inf) -> None:
-        self._low, self._high = low, high
+    def __init__(self) -> None:
+        self._low, self._high = np.inf, -np.inf
         self._first_rows: dict[str, int] = {}
 
     def add(self, values: NDArray[np.float64], rows: NDArray[np.intp]) -> None:

@@ -26,6 +26,7 @@ from kohonen_rs.tables.reading.source import Batch, Options
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 _SEPARATOR_WORDS = {"tab": "\t", r"\t": "\t", "space": " "}
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)', re.ASCII)
+_NEARLY_ALL = 0.9
 _BLOCK_BYTES = 4 << 20
 _LONGEST_CELL = 1 << 26
 """In characters. The `csv` module's own limit is too small for a country's outline."""
@@ -170,7 +171,9 @@ class Delimited(Grid):
         other = splits[best]
         # Blanks also split dates and names such as "Lot 7", so more numbers alone do not count.
         if blanks and sum(blanks) > sum(other) and blanks.regular >= other.regular:
-            clearly = blanks.regular > other.regular or not other.numeric or blanks.numeric > 0.9
+            clearly = (
+                blanks.regular > other.regular or not other.numeric or blanks.numeric > _NEARLY_ALL
+            )
             return " " if clearly else best
         return best
 
@@ -178,8 +181,8 @@ class Delimited(Grid):
         data = [record.cells for record in body if self._layout.is_data(record)]
         # Where no number has a point, a cell too many may be the end of one with a decimal comma.
         no_points = self.decimal != "." and not any("." in cell for row in data for cell in row)
-        may_be_split = self.separator == "," and no_points and data
-        may_be_split = may_be_split and all(looks_like_number(",".join(r[-2:])) for r in data)
+        ends = (looks_like_number(",".join(row[-2:])) for row in data)
+        may_be_split = self.separator == "," and no_points and bool(data) and all(ends)
         if header is None:
             titled = (
                 self._layout.rows[0].row < self.first_row and len(self._layout.rows[0].cells) < 2

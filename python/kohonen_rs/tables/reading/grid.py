@@ -20,6 +20,8 @@ _HEAD_CELLS, _FEWEST_HEAD_ROWS = 20_000, 12
 _MOST_NOTES = 1_000
 """The longest run of comments above a table that is looked at, and of notes under it, in rows."""
 _TOTAL = re.compile(r"(?i)\btota+l|^\s*(sum|all)\W*$|summe|gesamt")
+_FEWEST_TERMS = 5
+"""Fewer numbers may add up to the next one by chance."""
 _TOTAL_TOLERANCE = 1e-3
 """Relative. Published figures are rounded one by one, so they do not quite add up."""
 
@@ -129,15 +131,17 @@ class Grid(Source):
 
     def _filled(self) -> Iterator[Batch]:
         """The rows under the header, but for empty ones, comments and repeats of the header."""
+        titles = [*self._titles, ""]
         for batch in self._cells():
             batch = batch.where(~np.isin(batch.rows, self.options.skip_rows))
             batch = self._without("empty", batch, _all(batch, lambda _, cells: _blank(cells)))
             marked = mask(pc.match_substring_regex(batch.columns[0], r"^\s*(#\D|#$|%|//)"))
-            marked[marked] = [_record(batch, at).is_comment for at in np.flatnonzero(marked)]
+            marked[marked] = [
+                _record(batch, at).is_comment for at in np.flatnonzero(marked).tolist()
+            ]
             batch = self._without("comments", batch, marked)
             if self.has_header and self._layout.has_words(self._titles):
-                titles = [*self._titles, ""]
-                same = _all(batch, lambda i, cells, t=titles: mask(pc.equal(cells, t[i])))
+                same = _all(batch, lambda i, cells: mask(pc.equal(cells, titles[i])))
                 batch = self._without("repeats of the header", batch, same)
             if len(batch.rows):
                 yield batch
@@ -192,8 +196,10 @@ class Grid(Source):
         return len(batch.rows)
 
     def _ends_in_totals(self, batch: Batch, is_whole: bool) -> bool:
-        """Whether the last row holds the sums of all others: in one column if it is called a
-        total, and otherwise in all, of which there must be two."""
+        """Whether the last row holds the sums of all others.
+
+        If it is called a total, one column has to add up. Otherwise all do, and at least two.
+        """
         values = self._values(batch)
         last, sums = values[:, -1], np.nansum(values[:, :-1], axis=1)
         is_called = any(map(_TOTAL.search, _record(batch, len(batch.rows) - 1).cells))
@@ -205,7 +211,7 @@ class Grid(Source):
             sums += sum(np.nansum(self._values(self._columns(part)), axis=1) for part in earlier)
         terms = np.count_nonzero(np.nan_to_num(values[:, :-1]), axis=1)
         adds_up = np.isclose(sums, last, _TOTAL_TOLERANCE, 0)
-        adds_up &= (terms >= (2 if is_called else 5)) | (not is_whole)
+        adds_up &= (terms >= (2 if is_called else _FEWEST_TERMS)) | (not is_whole)
         return bool(adds_up[stated].any() if is_called else adds_up[stated].all())
 
     def _values(self, batch: Batch) -> NDArray[np.float64]:

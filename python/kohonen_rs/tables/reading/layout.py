@@ -8,7 +8,7 @@ words or nothing.
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,8 @@ _SUMMARY = re.compile(r"(?i)\s*(mean|average|median|std?|sd|min|max|count|n|(las
 _YEARS = 1700, 2100
 _BY_CHANCE = 1e-3
 """Numbers are names if a row of data would look like them less often than this."""
+_FEWEST_BELOW, _SELDOM = 5, 0.2
+"""So many rows show what is usual in a column, and less than this share of them is not."""
 _LONG_SERIES = 10
 """So many numbers are never in order by chance."""
 
@@ -132,10 +134,11 @@ class Layout:
         """Above the data: the rows of words, one whose numbers are names, and one in doubt."""
         wide = [record for record in self.rows if 2 * _breadth(record) > self._filled]
         # A first column of numbers without a name is an index, which tells nothing.
-        if not self._numeric[int(bool(wide) and bool(is_blank(wide[0].cells[0]))) :].any():
+        has_index = bool(wide and is_blank(wide[0].cells[0]))
+        if not self._numeric[int(has_index) :].any():
             return [r for r in wide if _breadth(r) >= self._filled][:1], None, None
         values = np.array([self._values(record) for record in wide])
-        wordy, doubtful = [], None
+        wordy, doubtful = list[Record](), None
         for at, record in enumerate(wide):
             numbers, words = self._count(record)
             verdict = _are_names(values[at], values[at + 1 :], words > 0) if numbers else False
@@ -144,7 +147,9 @@ class Layout:
             doubtful = doubtful or (record if verdict is None else None)
             if words > numbers:
                 wordy.append(record)
-            elif numbers > words and record.filled >= min(self._filled, np.inf if words else 3):
+            # The data begins with a row of numbers. A setting such as "Gain,5" is not one.
+            is_short = record.filled < self._filled and (words or record.filled <= 2)
+            if numbers > words and not is_short:
                 break
         return wordy, None, doubtful
 
@@ -152,7 +157,7 @@ class Layout:
         """The last comment above the data with a name for each column, but for one of units."""
         above = (self.uncommented(r) for r in self._comments if r.row < first_row)
         fitting = [r for r in above if len(r.cells) == self.length and not r.numbers]
-        named = [r for r in fitting if r.filled > 1 - (self.length == 1) and not _is_prose(r.cells)]
+        named = [r for r in fitting if r.filled >= min(2, self.length) and not _is_prose(r.cells)]
         if len(named) > 1 and any(_UNIT.fullmatch(cell.strip()) for cell in named[-1].cells):
             return named[-2] if named[-2].row + 1 == named[-1].row else named[-1]
         return named[-1] if named else None
@@ -209,18 +214,20 @@ def _are_names(row: NDArray[np.float64], below: NDArray[np.float64], has_word: b
     below = below[(~np.isnan(below)).sum(axis=1) >= min(len(row), 3)]
     if not below.size:
         return False
+    # Each of these tests is made of the row itself, at [0], and of the rows below it.
     both = np.vstack([row, below])
     steps, whole = np.diff(both), both % 1 == 0
-    ordered = ~(steps <= 0).any(axis=1) | ~(steps >= 0).any(axis=1)
+    ordered: Any = ~(steps <= 0).any(axis=1) | ~(steps >= 0).any(axis=1)
     even = ordered & np.isclose(steps, steps[:, :1]).all(axis=1)
     years = whole & (_YEARS[0] <= both) & (both <= _YEARS[1])
     chance = (years[1:].sum() / (~np.isnan(below)).sum()) ** len(row)
     dated = years[0].all() and chance < _BY_CHANCE
 
+    # A name is also out of place in its column: far from the others, or alone in being whole.
     low, high = np.fmin.reduce(below), np.fmax.reduce(below)
     far = (row < 2 * low - high) | (row > 2 * high - low)
-    unlike = far | (whole[0] & (whole[1:].mean(axis=0) < 0.2))
-    alien = has_word or (len(below) >= 5 and unlike.mean() > 0.5)
+    unlike = far | (whole[0] & (whole[1:].mean(axis=0) < _SELDOM))
+    alien = has_word or (len(below) >= _FEWEST_BELOW and unlike.mean() > 0.5)
 
     long = len(row) >= _LONG_SERIES
     series = len(row) >= 3 and even[0] and not even[1:].any()

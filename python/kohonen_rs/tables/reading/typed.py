@@ -100,7 +100,7 @@ def _plain(column: Array, field: Any) -> Array:
         import pandas as pd
 
         unit = getattr(kind, "freq", None) or json.loads(tags[b"ARROW:extension:metadata"])["freq"]
-        counts = getattr(column, "storage", column).to_pylist()
+        counts = column.cast(pa.int64()).to_pylist()
         periods = (None if n is None else pd.Period(ordinal=n, freq=unit) for n in counts)
         return spelled_out(periods).dictionary_encode()
     if pa.types.is_duration(kind) or isinstance(kind, pa.BaseExtensionType):
