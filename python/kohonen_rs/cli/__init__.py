@@ -17,7 +17,7 @@ import click
 
 from kohonen_rs.support.atomic import remove_drafts
 
-_COMMANDS = "demo", "train", "predict", "segment", "compress", "decompress", "compare"
+_COMMANDS = "demo", "train", "predict", "segment", "compress", "decompress", "info", "compare"
 _STOP_SIGNALS = [s for s in signal.Signals if s.name in ("SIGTERM", "SIGHUP", "SIGBREAK")]
 
 

@@ -1,5 +1,6 @@
 """`kohonen compare`."""
 
+import io
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,9 @@ def draw_comparison(pixels: "Pixels", path: Path, **options: Any) -> str:
 
     with atomic_path(path) as draft:
         result = compare(pixels, **options)
-        comparison(result).savefig(draft, dpi=110, format=path.suffix[1:] or "png")
+        # Pillow writes the file for Matplotlib, and can miss that the disk is full.
+        comparison(result).savefig(buffer := io.BytesIO(), dpi=110, format=path.suffix[1:] or "png")
+        draft.write_bytes(buffer.getvalue())
     return f"{path}: {result}"
 
 
@@ -29,8 +32,10 @@ def draw_comparison(pixels: "Pixels", path: Path, **options: Any) -> str:
 @encoder_options
 def compare(image: Path, output: Path, max_pixels: int, **options: Any) -> None:
     """Show an image as JPEG and as .koh at the same size."""
-    from kohonen_rs.codec.pictures import upright
-    from kohonen_rs.support.atomic import refuse_overwriting
+    from kohonen_rs.codec.pictures.orientation import upright
+    from kohonen_rs.support.atomic import is_standard_output, refuse_overwriting
 
     refuse_overwriting(output, [image])
-    click.echo(draw_comparison(upright(read_input(image, max_pixels)).pixels, output, **options))
+    picture = upright(read_input(image, max_pixels))
+    options["alpha"] = picture.alpha if options["alpha"] is None else options["alpha"]
+    click.echo(draw_comparison(picture.pixels, output, **options), err=is_standard_output(output))

@@ -1,25 +1,54 @@
 """`kohonen compress`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from kohonen_rs.cli.image_options import INPUT, OUTPUT, encoder_options, read_input
+from kohonen_rs.cli import image_batch
+from kohonen_rs.cli.image_options import encoder_options, inputs_argument, read_input
+
+_SUFFIXES = (
+    *(".png", ".tif", ".tiff", ".jpg", ".jpeg", ".webp", ".avif", ".gif", ".bmp", ".tga"),
+    *(".jp2", ".j2k", ".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".qoi", ".npy"),
+)
 
 
 @click.command()
-@click.argument("image", type=INPUT)
-@click.option("-o", "--output", type=OUTPUT, required=True, help="The .koh file to write.")
+@inputs_argument
+@click.option(
+    "-o", "--output", type=click.Path(), required=True, help="The .koh file to write, or a folder."
+)
 @encoder_options
-def compress(image: Path, output: Path, max_pixels: int, **options: Any) -> None:
-    """Compress an image to a .koh file."""
+@click.option("--strip", is_flag=True, help="Leave out EXIF, XMP and text, which may be private.")
+def compress(
+    inputs: Sequence[Path], output: str, max_pixels: int, strip: bool, **options: Any
+) -> None:
+    """Compress images to .koh files.
+
+    INPUTS are files or folders. A bad file is reported and the rest go on; the exit status is
+    then 1.
+    """
     from kohonen_rs import codec
+    from kohonen_rs.codec.pictures.reading import without_private
+    from kohonen_rs.codec.pictures.tiff import no_data_value
     from kohonen_rs.support.atomic import atomic_path
 
-    with atomic_path(output, [image]) as draft:
-        pixels, metadata = read_input(image, max_pixels)
-        size = draft.write_bytes(codec.encode(pixels, metadata=metadata, **options))
-    rate = 8 * size / (pixels.shape[0] * pixels.shape[1])
-    share = size / image.stat().st_size
-    click.echo(f"{output}: {size:,} bytes, {rate:.3f} bits a pixel, {share:.1%} of {image.name}")
+    given = {name: value for name, value in options.items() if value is not None}
+
+    def convert(source: Path, target: image_batch.Target) -> image_batch.Report:
+        pixels, metadata, alpha, left_out = read_input(source, max_pixels)
+        settings: dict[str, Any] = {
+            "metadata": without_private(metadata) if strip else metadata,
+            "alpha": alpha,
+            "hole": no_data_value(metadata, pixels.dtype),
+        }
+        path = target(".koh")
+        with atomic_path(path) as draft:
+            size = draft.write_bytes(codec.encode(pixels, **settings | given))
+        rate, share = 8 * size / (pixels.shape[0] * pixels.shape[1]), size / source.stat().st_size
+        summary = f"{size:,} bytes, {rate:.3f} bits a pixel, {share:.1%} of {source.name}"
+        return image_batch.Report(path, summary, left_out)
+
+    image_batch.run(convert, inputs, output, _SUFFIXES)

@@ -1,8 +1,9 @@
 """What the commands for images share: their options, and reading the input."""
 
+import io
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 import click
 
@@ -14,6 +15,10 @@ if TYPE_CHECKING:
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
+# A missing file is reported like any other bad one, and the rest go on.
+inputs_argument = click.argument(
+    "inputs", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False)
+)
 max_pixels_option = click.option(
     "--max-pixels",
     type=click.IntRange(min=1),
@@ -29,11 +34,12 @@ def encoder_options(command: Callable[..., None]) -> Callable[..., None]:
     options = [
         click.option("--quality", type=float, help="1 to 100, on JPEG's scale.  [default: 75]"),
         click.option("--psnr", type=float, help="The least PSNR, in decibels."),
+        click.option("--max-error", type=float, help="The most that any sample may change."),
         click.option("--max-bytes", type=int, help="The largest size of the file."),
         click.option(
             "--lossless/--lossy",
             default=None,
-            help="[default: lossless for black-and-white and 16-bit images]",
+            help="[default: lossless for all but 8-bit pictures with many shades]",
         ),
         click.option(
             "--method",
@@ -46,8 +52,13 @@ def encoder_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--units", type=int, help="blocks: the number of units.  [default: 8]"),
         click.option(
             "--tune",
-            type=click.Choice(["ssim", "psnr"]),
-            help="What counts as error.  [default: ssim, or psnr with --psnr]",
+            type=click.Choice(["perceptual", "ssim", "psnr"]),
+            help="What counts as error.  [default: perceptual, or psnr with --psnr]",
+        ),
+        click.option(
+            "--alpha/--no-alpha",
+            default=None,
+            help="Whether a second or fourth channel is alpha.  [default: as the file says]",
         ),
         click.option("--effort", default=5, show_default=True, help="1 (fastest) to 9 (smallest)."),
         max_pixels_option,
@@ -59,26 +70,29 @@ def encoder_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def read_input(path: Path, max_pixels: int) -> "Picture":
-    """Read an image or a `.koh` file, under the command's limit on pixels in place of Pillow's."""
+    """Read a picture or a `.koh` file, under the command's limit on pixels in place of Pillow's."""
     import warnings
 
     from PIL import Image
 
     from kohonen_rs import codec
-    from kohonen_rs.codec.pictures import Picture, read_picture
+    from kohonen_rs.codec.pictures import Picture, TooManyPixelsError, read_picture
 
     with path.open("rb") as file:
         if file.read(len(_core.MAGIC)) == _core.MAGIC:
-            data = _core.MAGIC + file.read()
-            return Picture(codec.decode(data, max_pixels=max_pixels), codec.info(data).metadata)
+            header, pixels = codec.info(file), codec.decode(file, max_pixels=max_pixels)
+            return Picture(pixels, header.metadata, header.alpha)
     usual, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, max_pixels
     try:
-        with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning):
-            return read_picture(path)
-    except ValueError as error:
-        if isinstance(error.__cause__, Image.DecompressionBombError | Warning):
-            message = f"{path} has over {max_pixels} pixels; raise --max-pixels if you trust it"
-            raise ValueError(message) from error
-        raise
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            return read_picture(path, max_pixels)
+    except TooManyPixelsError as error:
+        message = f"{path} has over {max_pixels} pixels; raise --max-pixels if you trust it"
+        raise ValueError(message) from error
     finally:
         Image.MAX_IMAGE_PIXELS = usual
+
+
+def open_koh(path: Path) -> IO[bytes]:
+    """The file to decode from. A pipe is read whole, since decoding seeks."""
+    return path.open("rb") if path.is_file() else io.BytesIO(path.read_bytes())

@@ -112,7 +112,7 @@ def encode(
         units=checks.integer("units", 8 if units is None else units, 1),
         tune=tune,
         effort=checks.integer("effort", effort, 1, 9),
-        alpha=None if alpha is None else checks.flag("alpha", alpha),
+        alpha=picture.alpha if alpha is None else checks.flag("alpha", alpha),
         hole=None if hole is None else float(hole),
     )
     entries = _entries(picture.metadata if metadata is None else metadata)

@@ -7,8 +7,11 @@ import numpy as np
 
 from kohonen_rs.codec.coding import decode, encode
 from kohonen_rs.codec.measure import Bytes, from_jpeg, psnr, ssim, to_jpeg
-from kohonen_rs.codec.pictures import JPEG_LONGEST_SIDE, Pixels, to_8_bits
+from kohonen_rs.codec.pictures import Pixels, to_8_bits
+from kohonen_rs.codec.pictures.writing import JPEG_LONGEST_SIDE
 
+# The points of the curves: sizes of the blocks method's codebook, and qualities.
+_UNIT_COUNTS = 2, 4, 8, 32, 128
 _QUALITIES = 5, 15, 35, 60, 75, 87, 95
 
 
@@ -48,6 +51,10 @@ def compare(pixels: Pixels, **options: Any) -> Comparison:
     """Encode with these options, and as the smallest JPEG that is no smaller."""
     if max(pixels.shape, default=0) > JPEG_LONGEST_SIDE:
         raise ValueError(f"JPEG cannot hold an image over {JPEG_LONGEST_SIDE} pixels a side")
+    channels = np.atleast_3d(pixels).shape[2]
+    has_bands = channels > 4 or (channels % 2 == 0 and options.get("alpha") is False)
+    if has_bands or pixels.dtype.kind not in "bu":
+        raise ValueError(f"JPEG cannot show {channels} band(s) of {pixels.dtype} to compare with")
     data, original = encode(pixels, **options), _as_seen(pixels)
 
     def jpeg(quality: int) -> tuple[Bytes, Point]:
@@ -73,7 +80,7 @@ def compare(pixels: Pixels, **options: Any) -> Comparison:
 def _curve_settings(options: dict[str, Any]) -> list[dict[str, Any]]:
     kept = {name: options[name] for name in options.keys() & {"tune", "effort", "block", "n_jobs"}}
     if options.get("method") == "blocks":
-        return [{**kept, "method": "blocks", "units": units} for units in (2, 4, 8, 32, 128)]
+        return [{**kept, "method": "blocks", "units": units} for units in _UNIT_COUNTS]
     if options.get("psnr") is not None:
         kept["tune"] = kept.get("tune") or "psnr"
     return [{**kept, "quality": quality, "lossless": False} for quality in _QUALITIES]

@@ -9,8 +9,8 @@ from matplotlib.ticker import NullFormatter
 from kohonen_rs.codec.comparison import Comparison
 from kohonen_rs.codec.measure import Bytes
 
-_CROP = 96
-_MARK = "#e6007e"
+_CROP_SIDE = 96  # pixels
+_MARK_COLOR = "#e6007e"
 
 
 def comparison(result: Comparison) -> Figure:
@@ -30,7 +30,7 @@ def comparison(result: Comparison) -> Figure:
         whole.set_title(title)
         corner = columns.start - 0.5, rows.start - 0.5
         size = columns.stop - columns.start, rows.stop - rows.start
-        whole.add_patch(Rectangle(corner, *size, fill=False, edgecolor=_MARK))
+        whole.add_patch(Rectangle(corner, *size, fill=False, edgecolor=_MARK_COLOR))
         _show(crop, pixels[rows, columns], "nearest")
 
     for axes, measure in zip(curves.subplots(1, 2), ("psnr", "ssim"), strict=True):
@@ -49,7 +49,9 @@ def _draw_curves(axes: Axes, result: Comparison, measure: str) -> None:
         points = sorted(side.curve)
         values = [getattr(point, measure) for point in points]
         axes.plot([per_byte * point.size for point in points], values, ".-", c=color, label=name)
-        axes.plot(per_byte * side.point.size, getattr(side.point, measure), "o", c=color, mec=_MARK)
+        axes.plot(
+            per_byte * side.point.size, getattr(side.point, measure), "o", c=color, mec=_MARK_COLOR
+        )
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:.3g}")
     axes.xaxis.set_minor_formatter(NullFormatter())
@@ -60,8 +62,8 @@ def _draw_curves(axes: Axes, result: Comparison, measure: str) -> None:
 
 def _busiest_crop(pixels: Bytes) -> tuple[slice, slice]:
     """The square with the most detail, favoring the middle of the picture."""
-    gray = np.atleast_3d(pixels)[..., pixels.ndim - 2]
-    side = min(_CROP, *gray.shape)
+    gray = pixels[..., 1] if pixels.ndim == 3 else pixels  # green stands in for brightness
+    side = min(_CROP_SIDE, *gray.shape)
 
     def interest(corner: tuple[int, int]) -> float:
         top, left = corner

@@ -1,26 +1,10 @@
-"""Reading and writing ordinary image files without losing depth, alpha or color."""
+"""Ordinary picture files, read and written with their own samples and what those mean.
 
-from kohonen_rs.codec.pictures.picture import (
-    Picture,
-    Pixels,
-    pillow_info,
-    to_8_bits,
-    to_pillow,
-    upright,
-)
+Each format's module has a decoder that returns the samples as they are stored. Whatever a step
+cannot carry over is named: by `Picture.left_out` on reading, and by the result of `write_picture`.
+"""
+
+from kohonen_rs.codec.pictures.picture import Picture, Pixels, TooManyPixelsError, to_8_bits
 from kohonen_rs.codec.pictures.reading import from_pillow, read_picture
-from kohonen_rs.codec.pictures.writing import JPEG_LONGEST_SIDE, check_writable, write_picture
 
-__all__ = [
-    "JPEG_LONGEST_SIDE",
-    "Picture",
-    "Pixels",
-    "check_writable",
-    "from_pillow",
-    "pillow_info",
-    "read_picture",
-    "to_8_bits",
-    "to_pillow",
-    "upright",
-    "write_picture",
-]
+__all__ = ["Picture", "Pixels", "TooManyPixelsError", "from_pillow", "read_picture", "to_8_bits"]

@@ -1,136 +1,182 @@
-"""Pictures from files and from Pillow images.
-
-Pillow does the work, except where it would cut samples to 8 bits or misread them. Those come from
-the file itself, through imagecodecs or tifffile.
-"""
+"""Pictures from files and from Pillow images."""
 
 import io
-import logging
-from collections.abc import Mapping
+import os
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
 
-from kohonen_rs.codec.pictures import tiff
-from kohonen_rs.codec.pictures.picture import Picture, Pixels, fitted, in_srgb, stored_metadata
+from kohonen_rs.codec.pictures import boxed, netpbm, pillow_images, png, tiff
+from kohonen_rs.codec.pictures.metadata import (
+    PRIVATE,
+    Metadata,
+    from_info,
+    text_entry,
+    text_notes,
+)
+from kohonen_rs.codec.pictures.orientation import UPRIGHT, orientation, orientation_exif
+from kohonen_rs.codec.pictures.picture import (
+    SAMPLE_TYPES,
+    Picture,
+    TooManyPixelsError,
+    fitted,
+)
 from kohonen_rs.support.atomic import PathLike
 
-# libpng remarks on every interlaced file, which it reads correctly.
-logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
+_SIGNATURE_BYTES = 12
+
+# Pillow's names of the formats whose files may hold more than Pillow's image of them does.
+_RICHER_THAN_PILLOW = "PNG", "TIFF", "PPM", "JPEG2000", "AVIF", "SGI", "FITS"
 
 
-def read_picture(path: PathLike) -> Picture:
-    """Read an image file, or map a `.npy` file into memory."""
+def read_picture(path: PathLike, max_pixels: int | None = None) -> Picture:
+    """Read a picture file, or map a `.npy` file into memory."""
     try:
         if Path(path).suffix.lower() == ".npy":
-            return Picture(_mapped(path), {})
-        # Given a name, Pillow maps an uncompressed TIFF, and scrambles one that lies on its side.
+            return _mapped(path)
         with open(path, "rb") as file:
-            return _read(file)
+            return _read(file, max_pixels)
     except (FileNotFoundError, PermissionError, IsADirectoryError, MemoryError):
         raise
-    except Exception as error:  # each of Pillow's parsers fails in its own way on a damaged file
+    except (TooManyPixelsError, Image.DecompressionBombError) as error:
+        raise TooManyPixelsError(f"cannot read {path}: {error}") from error
+    except Exception as error:  # each decoder fails in its own way on a damaged file
         raise ValueError(f"cannot read {path}: {error}") from error
 
 
-def from_pillow(image: Image.Image, overrides: Mapping[str, Any] | None = None) -> Picture:
-    """The picture in a Pillow image. `overrides` replace entries of its `info`."""
-    # The further frames of these two formats are previews and layers.
-    if getattr(image, "n_frames", 1) > 1 and image.format not in ("MPO", "PSD"):
-        raise ValueError("the image is an animation or has several pages; only one frame fits")
-    pixels = _exact_samples(image)
-    image.load()
-    info: dict[Any, Any] = dict(image.info)
-    info.update(overrides or {})
-    if pixels is None:
-        # These become RGB, which their profile does not describe.
-        profile = info.pop("icc_profile", None) if image.mode in ("CMYK", "LAB") else None
-        pixels = _samples(in_srgb(image, profile) if profile else image)
-    return Picture(pixels, stored_metadata(info))
+def from_pillow(image: Image.Image) -> Picture:
+    """The picture in a Pillow image.
+
+    An image that is as it was opened gives its file's own samples. One that was made from another,
+    by cropping for example, leaves behind what is private: EXIF data holds the place and often a
+    preview of the whole.
+    """
+    picture = _from_source(image)
+    if picture is None:
+        pillow_images.check_one_frame(image)
+        picture = pillow_images.to_picture(image)
+    metadata = {
+        name: entry for name, entry in picture.metadata.items() if name != "palette_indices"
+    }
+    return picture._replace(metadata=metadata if image.format else without_private(metadata))
 
 
-def _read(file: IO[bytes]) -> Picture:
-    try:
-        image = Image.open(file)
-    except UnidentifiedImageError:
-        file.seek(0)
-        if (start := file.read(4)) not in tiff.SIGNATURES:
-            raise ValueError("it is not an image in a known format") from None
-        return tiff.read(start + file.read(), Image.MAX_IMAGE_PIXELS)
-    with image:
-        return from_pillow(image)
+def may_be_rescaled(image: Image.Image) -> bool:
+    """Whether Pillow may have changed the samples of a file that can no longer be consulted."""
+    return (
+        image.format in ("PPM", "JPEG2000") and image.mode not in ("1", "F") and not _source(image)
+    )
 
 
-def _mapped(path: PathLike) -> Pixels:
-    pixels: Pixels = np.lib.format.open_memmap(path, mode="r")
-    if pixels.dtype.str[1:] not in ("b1", "u1", "u2"):
-        raise ValueError(f"its samples are {pixels.dtype}; only bool, uint8 and uint16 fit")
-    return pixels
+def without_private(metadata: Metadata) -> dict[str, bytes]:
+    """Only the entries that say how to read the samples, which of EXIF is the orientation."""
+    kept = {name: entry for name, entry in metadata.items() if name not in PRIVATE}
+    if (value := orientation(metadata)) != UPRIGHT:
+        kept["exif"] = orientation_exif(value)
+    return kept
 
 
-def _samples(image: Image.Image) -> Pixels:
-    if image.mode.startswith(("I", "F")):
-        pixels = fitted(np.asarray(image))
-        if (key := image.info.get("transparency")) is not None:
-            return np.dstack([pixels, np.where(pixels == key, np.uint16(0), np.uint16(65535))])
-        return pixels
-    gray = image.mode in ("1", "L", "LA", "La")
-    if image.has_transparency_data:
-        return np.asarray(image.convert("LA" if gray else "RGBA"))
-    return np.asarray(image if gray or image.mode == "RGB" else image.convert("RGB"))
+def _read(file: IO[bytes], max_pixels: int | None) -> Picture:
+    start = file.read(_SIGNATURE_BYTES)
+    file.seek(0)
+    return _reader(start)(file, max_pixels)
 
 
-def _exact_samples(image: Image.Image) -> Pixels | None:
-    """The file's own samples where Pillow's fall short, unless the image has been edited since."""
-    if not _may_fall_short(image) or not (data := _original_file(image)) or _is_edited(image, data):
+def _reader(start: bytes) -> Callable[[IO[bytes], int | None], Picture]:
+    if start.startswith(png.SIGNATURE):
+        return png.read
+    if start.startswith(tiff.SIGNATURES):
+        return tiff.read
+    if start.startswith(netpbm.SIGNATURES):
+        return netpbm.read
+    if start.startswith(boxed.JPEG2000_SIGNATURES):
+        return boxed.read_jpeg2000
+    return boxed.read_avif if start.endswith(boxed.AVIF_BRANDS) else pillow_images.read
+
+
+def _mapped(path: PathLike) -> Picture:
+    pixels = np.lib.format.open_memmap(path, mode="r")
+    if pixels.ndim not in (2, 3) or not pixels.size:
+        raise ValueError(f"its shape is {pixels.shape}, not (H, W) or (H, W, channels)")
+    picture = Picture(pixels, {})
+    return picture if pixels.dtype.newbyteorder("=") in SAMPLE_TYPES else fitted(picture)
+
+
+def _from_source(image: Image.Image) -> Picture | None:
+    """The picture in the image's file, if that is at hand and the pixels have not been edited."""
+    if image.format not in _RICHER_THAN_PILLOW or image.tell() or not (data := _source(image)):
         return None
-    if image.format == "TIFF":
-        return tiff.read(data).pixels
-    import imagecodecs
+    is_loaded = not getattr(image, "tile", None)
+    try:
+        stored = _read(io.BytesIO(data), None)
+    except MemoryError:
+        raise
+    except Exception as error:  # each decoder fails in its own way on a damaged file
+        if is_loaded and _is_edited(image, data):
+            return None
+        raise ValueError(f"cannot read the image's file: {error}") from error
+    # Most files give the very pixels that Pillow holds, which saves decoding them once more.
+    is_same = np.array_equal(stored.pixels, np.asarray(image)) and "transparency" not in image.info
+    if not is_same and _is_edited(image, data):
+        return None
+    return stored._replace(metadata=_with_edited_info(stored.metadata, image, data))
 
-    if image.format == "PNG":
-        return np.asarray(imagecodecs.png_decode(data))
-    read = imagecodecs.avif_decode if image.format == "AVIF" else imagecodecs.jpeg2k_decode
-    if image.format == "PPM" or read(data).itemsize > 1:
-        raise ValueError(
-            f"this kind of {image.format} with over 8 bits a sample is not supported; "
-            "save it as a 16-bit PNG"
-        )
-    return None
+
+def _source(image: Image.Image) -> bytes:
+    # Loading clears `fp`. The formats that can have several frames keep the file in `_fp`.
+    for name in "fp", "_fp":
+        with suppress(AttributeError, ValueError):  # there is no such file, or it is closed
+            file = getattr(image, name)
+            position = file.tell()
+            file.seek(0)
+            data: bytes = file.read()
+            file.seek(position)
+            return data
+    if not (path := _path(image)):
+        return b""
+    with open(path, "rb") as named:
+        return named.read()
 
 
-def _may_fall_short(image: Image.Image) -> bool:
-    if image.format == "TIFF":
-        return tiff.is_beyond_pillow(image)
-    if image.mode.startswith(("I", "F")):
-        return False
-    if image.format == "PNG":
-        is_keyed = "transparency" in image.info and image.mode in ("L", "RGB")
-        return is_keyed or _original_file(image, 25)[24:] == b"\x10"
-    if image.format == "PPM" and image.mode == "RGB":
-        arguments = [tile.args for tile in getattr(image, "tile", ())]
-        return any(isinstance(found, tuple) and found[-1] > 255 for found in arguments)
-    return image.format in ("JPEG2000", "AVIF")
+def _path(image: Image.Image) -> str:
+    path = getattr(image, "filename", "")
+    return path if os.path.isfile(path) else ""
+
+
+def _opened_again(image: Image.Image, data: bytes) -> Image.Image:
+    # Pillow maps a named file into memory, and then scrambles a gray TIFF that lies on its side.
+    # Opening the file in the same way gives the same pixels.
+    return Image.open(_path(image) or io.BytesIO(data))
 
 
 def _is_edited(image: Image.Image, data: bytes) -> bool:
-    if getattr(image, "tile", None):  # not even loaded
-        return False
-    with Image.open(io.BytesIO(data)) as original:
-        return (original.size, original.tobytes()) != (image.size, image.tobytes())
+    try:
+        with _opened_again(image, data) as original:
+            return _contents(original) != _contents(image)
+    except OSError:  # another file has taken its place
+        return True
 
 
-def _original_file(image: Image.Image, length: int = -1) -> bytes:
-    """The start of the file that the image was opened from, if it is still at hand."""
-    if (file := getattr(image, "fp", None)) and not getattr(file, "closed", False):
-        position = file.tell()
-        file.seek(0)
-        data: bytes = file.read(length)
-        file.seek(position)
-        return data
-    if (name := getattr(image, "filename", None)) and Path(name).is_file():
-        with open(name, "rb") as file:
-            return file.read(length)
-    return b""
+def _contents(image: Image.Image) -> tuple[object, ...]:
+    pixels = image.tobytes()
+    return image.mode, image.size, image.getpalette(), image.info.get("transparency"), pixels
+
+
+def _with_edited_info(metadata: Metadata, image: Image.Image, data: bytes) -> dict[str, bytes]:
+    """The file's entries, with what the user has set in the image's `info` or taken from it."""
+    with _opened_again(image, data) as original:
+        opened = from_info(original.info)
+    held = from_info(image.info)
+    # Pillow lists each text of a PNG in `info` under its keyword.
+    notes = [note for note in text_notes(metadata) if note[0] in image.info or "text" in held]
+    kept = {
+        name: entry
+        for name, entry in metadata.items()
+        if name != "text" and (name in held or name not in opened)
+    }
+    changed = {name: entry for name, entry in held.items() if entry != opened.get(name)}
+    return kept | changed | ({"text": text_entry(notes)} if notes else {})

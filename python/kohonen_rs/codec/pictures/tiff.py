@@ -1,78 +1,292 @@
-"""The TIFF files that Pillow cannot open, or would cut to 8 bits or misread."""
+"""TIFF files: tifffile codes the samples, and the tags that are not about storage are metadata."""
 
-import io
-from typing import TYPE_CHECKING
+import json
+import struct
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
+from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
 
-from kohonen_rs.codec.pictures.picture import Picture, Pixels, fitted, stored_metadata, turned
+from kohonen_rs.codec.pictures import indexed, pillow_images, tags
+from kohonen_rs.codec.pictures.metadata import (
+    EXIF_PREFIX,
+    Metadata,
+    number_entry,
+    numbers,
+    text_notes,
+)
+from kohonen_rs.codec.pictures.orientation import UPRIGHT, turned
+from kohonen_rs.codec.pictures.picture import (
+    Picture,
+    Pixels,
+    check_size,
+    fitted,
+    has_alpha,
+    to_8_bits,
+    without_lone_channel,
+)
+from kohonen_rs.codec.pictures.tags import Directory, Field
 
 if TYPE_CHECKING:
-    from tifffile import TiffPage
+    from tifffile import TiffFile, TiffPage
 
 SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 
-_COLORS = {"MINISBLACK": 1, "MINISWHITE": 1, "RGB": 3}
-_UNSIGNED, _UNSPECIFIED = 1, 0
+# Tags that say how one file stores its samples, and would be false of another.
+_STORAGE_TAGS = frozenset(
+    {
+        *range(254, 267),  # kind of page, size, depth, compression, colors, order of bits
+        *(273, 277, 278, 279, 284, 288, 289, 292, 293, 297),  # strips, planes, fax, page number
+        *(317, 320, 322, 323, 324, 325, 330, 332, 338, 339),  # palette, tiles, kind of samples
+        *(347, *range(512, 522), 529, 530, 531, 532),  # JPEG and YCbCr
+        *(32995, 32996, 32997, 32998, 50674),  # SGI's volumes, LERC
+    }
+)
+# Tags whose values are offsets into their file: global parameters, Olympus, MetaMorph, Zeiss LSM.
+_OFFSET_TAGS = frozenset({400, 33471, 33560, 33628, 33629, 33630, 33631, 34412})
+_RESOLUTION_TAGS = Tag.XResolution, Tag.YResolution, Tag.ResolutionUnit
+# The tags of GeoTIFF 1.1, then GDAL's band metadata and no-data value, and RPC coefficients.
+_GEO_TAGS = frozenset({33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113, 50844})
+_NO_DATA_TAG = 42113
+# PNG's keywords for the texts that TIFF and EXIF have tags for.
+_TEXT_TAGS = {
+    "Title": Tag.DocumentName,
+    "Description": Tag.ImageDescription,
+    "Software": Tag.Software,
+    "Author": Tag.Artist,
+    "Copyright": Tag.Copyright,
+}
+_EXIF_TAGS = frozenset(
+    {*_TEXT_TAGS.values(), Tag.Make, Tag.Model, Tag.DateTime, IFD.Exif, IFD.GPSInfo}
+)
+# Entries that are the bytes of one tag, with the tag's type.
+_VERBATIM = {"icc_profile": (Tag.InterColorProfile, tags.UNDEFINED), "xmp": (700, tags.BYTE)}
+
+# The color channels of each kind of file that is read as it is stored.
+_COLOR_CHANNELS = {"MINISBLACK": 1, "MINISWHITE": 1, "PALETTE": 1, "RGB": 3}
+_LARGEST_LONG = 2**32 - 1
+_INCH = 2
+_UNITS_PER_INCH = {_INCH: 1, 3: 2.54}
 
 
-def is_beyond_pillow(image: Image.Image) -> bool:
-    """Whether the tags of a file that Pillow has opened call for `read`."""
-    tags = image.getexif()
-    return bool(
-        np.max(tags.get(Tag.BitsPerSample, 1)) > 8
-        or np.max(tags.get(Tag.SampleFormat, _UNSIGNED)) != _UNSIGNED
-        or _UNSPECIFIED in np.ravel(tags.get(Tag.ExtraSamples, ()))
+def read(file: IO[bytes], max_pixels: int | None) -> Picture:
+    """The file's one full picture, upright as Pillow gives a TIFF."""
+    from tifffile import TIFF, TiffFile
+
+    # tifffile would look for the other files of an OME or Micro-Manager set by this one's name.
+    with TiffFile(file, name="picture.tif", is_ome=False, is_mmstack=False) as tiff:
+        page, other_pages = _only_page(tiff)
+        check_size(page.imagelength, page.imagewidth, max_pixels)
+        directory = tags.read_directory(file, page.offset)
+        is_plain = _kind(page) in _COLOR_CHANNELS and page.compression in TIFF.DECOMPRESSORS
+        picture = _stored_samples(page) if is_plain else _converted_samples(file, page)
+        metadata, unread = _metadata(directory, page)
+    picture = picture._replace(
+        metadata=picture.metadata | metadata, left_out=(*picture.left_out, *unread, *other_pages)
     )
+    # A GeoTIFF's coordinates are those of the rows as stored, so it keeps the tag instead.
+    if "geotiff" in metadata:
+        return picture
+    upright = turned(picture, page.tags.valueof(Tag.Orientation, UPRIGHT))
+    return upright if is_plain else upright._replace(pixels=picture.pixels)
 
 
-def read(data: bytes, max_pixels: int | None = None) -> Picture:
-    """A gray or RGB file, upright as Pillow gives a TIFF."""
-    from tifffile import EXTRASAMPLE, PHOTOMETRIC, RESUNIT, TiffFile
+def write(file: IO[bytes], picture: Picture) -> set[str]:
+    """Write the picture uncompressed, and return the names of the entries written."""
+    from tifffile import imwrite
 
-    with TiffFile(io.BytesIO(data)) as file:
-        page = file.pages.first
-        if len(file.pages) > 1 or page.imagedepth > 1:
-            raise ValueError("the image has several pages; only one fits")
-        if max_pixels is not None and page.imagelength * page.imagewidth > max_pixels:
-            raise Image.DecompressionBombError(f"it has over {max_pixels} pixels")
-        _check_kind(page)
-        pixels = fitted(np.moveaxis(page.asarray(), 0, 2) if page.axes == "SYX" else page.asarray())
-        if EXTRASAMPLE.ASSOCALPHA in page.extrasamples:
-            _divide_by_alpha(pixels)
-        if page.photometric == PHOTOMETRIC.MINISWHITE:
-            gray = np.atleast_3d(pixels)[..., 0]
-            gray ^= gray.dtype.type(2 ** min(page.bitspersample, 16) - 1)
-        info = {
-            "icc_profile": page.tags.valueof("InterColorProfile"),
-            "dpi": page.get_resolution(RESUNIT.INCH) if page.resolutionunit > 1 else None,
+    pixels, entries = without_lone_channel(picture.pixels), dict(_entry_tags(picture.metadata))
+    options: dict[str, Any] = {"photometric": "minisblack"}
+    if pixels.shape[2:] == (3,) and (found := indexed.to_indices(picture)):
+        pixels, palette = found
+        colors = np.zeros((3, indexed.PALETTE_SIZE), np.uint16)
+        colors[:, : len(palette)] = palette.T.astype(np.uint16) * 257
+        options, entries["palette_indices"] = {"photometric": "palette", "colormap": colors}, {}
+    elif pixels.ndim == 3:
+        pixels = to_8_bits(pixels) if pixels.dtype == bool else pixels
+        alpha = int(has_alpha(pixels.shape, pixels.dtype, picture.alpha))
+        colors_count = 3 if pixels.shape[2] - alpha in (3, 4) else 1
+        options = {
+            "photometric": "rgb" if colors_count == 3 else "minisblack",
+            "planarconfig": "contig",
+            "extrasamples": ["unspecified"] * (pixels.shape[2] - alpha - colors_count)
+            + ["unassalpha"] * alpha,
         }
-        return Picture(turned(pixels, page.tags.valueof("Orientation", 1)), stored_metadata(info))
+    imwrite(file, pixels, byteorder="<", metadata=None, software=False, **options)
+    if entries:
+        directory = tags.read_directory(file)
+        for entry in entries.values():
+            directory |= entry
+        tags.replace_directory(file, directory)
+    return set(entries)
 
 
-def _check_kind(page: "TiffPage") -> None:
-    from tifffile import EXTRASAMPLE, PHOTOMETRIC
+def no_data_value(metadata: Metadata, dtype: np.dtype[Any]) -> float | None:
+    """The value that marks a GeoTIFF's holes, if samples of this type can have it."""
+    field = tags.entry_directory(metadata.get("geotiff", b"")).get(_NO_DATA_TAG)
+    if not isinstance(field, Field) or dtype.kind == "b":
+        return None
+    try:
+        value = float(field.data.rstrip(b"\0"))
+    except ValueError:
+        return None
+    with np.errstate(all="ignore"):
+        sample: float = np.array(value).astype(dtype).item()
+    return sample if sample == value or dtype.kind == "f" else None
 
-    kind, bits, channels = (
-        PHOTOMETRIC(page.photometric).name,
-        page.bitspersample,
-        page.samplesperpixel,
-    )
-    if kind not in _COLORS or (bits not in (8, 16, 32, 64) and (bits, channels) != (12, 1)):
+
+def _kind(page: "TiffPage") -> str:
+    return str(getattr(page.photometric, "name", page.photometric))
+
+
+def _only_page(tiff: "TiffFile") -> tuple["TiffPage", list[str]]:
+    """The page that is neither a smaller copy nor a mask, and words for the others."""
+    full, others = [], set()
+    for main in tiff.pages:
+        for page in (p.aspage() for p in (main, *(main.aspage().pages or ()))):
+            if page.is_reduced or page.is_mask:
+                others.add("smaller copies" if page.is_reduced else "the transparency mask")
+            else:
+                full.append(page)
+        if len(full) > 1:
+            break
+    pages = full or [tiff.pages.first]
+    # ImageJ and MetaMorph describe a whole stack on one page, which only the series shows.
+    if len(pages) > 1 or pages[0].imagedepth > 1 or tiff.series[0].size > pages[0].size:
+        raise ValueError("the image has several pages; only one fits")
+    return pages[0], sorted(others) if full else []
+
+
+def _stored_samples(page: "TiffPage") -> Picture:
+    from tifffile import EXTRASAMPLE
+
+    pixels = np.moveaxis(page.asarray(), 0, 2) if page.axes == "SYX" else page.asarray()
+    kind, bits = _kind(page), page.bitspersample
+    if not isinstance(bits, int) or not pixels.size:
+        raise ValueError("it has no samples, or channels of unequal depth")
+    if kind == "PALETTE" and bits <= 8 and pixels.ndim == 2 and page.colormap is not None:
+        palette = np.zeros((indexed.PALETTE_SIZE, 3), np.uint8)
+        palette[: page.colormap.shape[1]] = page.colormap.T >> 8
+        return indexed.from_indices(pixels.astype(np.uint8, copy=False), palette)
+
+    is_unsigned = pixels.dtype.kind in "bu"
+    alpha = tuple(page.extrasamples) in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
+    alpha &= is_unsigned and page.samplesperpixel == _COLOR_CHANNELS[kind] + 1
+    metadata, left_out = {}, []
+    if is_unsigned and 1 < bits < 16 and bits != 8:
+        metadata["max_value"] = number_entry(2**bits - 1)
+    if kind == "PALETTE":
+        left_out.append("the color map")
+    if kind == "MINISWHITE" and is_unsigned:
+        gray = np.atleast_3d(pixels)[..., : 1 if alpha else None]
+        gray ^= gray.dtype.type(2**bits - 1)
+        left_out += ["the scale that runs from white (inverted)"] * (bits > 1)
+    elif kind == "MINISWHITE":
+        left_out.append("the mark that zero is white")
+    if alpha and EXTRASAMPLE.ASSOCALPHA in page.extrasamples and bits > 1:
+        _divide_by_alpha(pixels, 2**bits - 1)
+        left_out.append("the premultiplied colors (divided by alpha)")
+    elif not alpha and any(page.extrasamples):
+        left_out.append("the mark of a band as alpha")
+    return fitted(Picture(pixels, metadata, alpha, tuple(left_out)))
+
+
+def _converted_samples(file: IO[bytes], page: "TiffPage") -> Picture:
+    """CMYK, Lab, YCbCr and rare compressions, through Pillow, which also turns them upright."""
+    if np.max(page.bitspersample) > 8 or page.sampleformat != 1 or page.is_subifd:
         raise ValueError(
-            f"a TIFF of kind {kind} with {bits} bits a sample is not supported; save it as a PNG"
+            f"a TIFF of kind {_kind(page)} with {page.bitspersample} bits a sample is not "
+            "supported in this compression; save it as gray or RGB"
         )
-    if channels > _COLORS[kind] + 1 or EXTRASAMPLE.UNSPECIFIED in page.extrasamples:
-        raise ValueError(
-            f"the TIFF has {channels} channels, and not all are color or alpha; "
-            "save up to four of them as a .npy array"
-        )
+    with Image.open(file, formats=["TIFF"]) as image:
+        image.seek(page.index)
+        picture = pillow_images.to_picture(image)
+    kept = picture.metadata.keys() & {"palette_indices"}
+    return picture._replace(metadata={name: picture.metadata[name] for name in kept})
 
 
-def _divide_by_alpha(pixels: Pixels) -> None:
-    largest = np.iinfo(pixels.dtype).max
+def _divide_by_alpha(pixels: Pixels, largest: int) -> None:
     for row in pixels:
         factors = largest / np.maximum(row[:, -1:], 1)
         row[:, :-1] = np.minimum(row[:, :-1] * factors, largest).round()
+
+
+def _metadata(directory: Directory, page: "TiffPage") -> tuple[dict[str, bytes], list[str]]:
+    """The entries that the tags give, and the tags that give none."""
+    unread = [f"the TIFF tag {code}" for code in sorted(directory.keys() & _OFFSET_TAGS)]
+    rest = _without(directory, _STORAGE_TAGS | _OFFSET_TAGS)
+    _remove_writer_marks(rest, page)
+    metadata = {}
+    for name, (code, _) in _VERBATIM.items():
+        if isinstance(field := rest.pop(code, None), Field):
+            metadata[name] = field.data
+    if _kind(page) not in (*_COLOR_CHANNELS, "YCBCR"):
+        metadata.pop("icc_profile", None)  # it went into the conversion to RGB
+    # Without a unit, the resolution is a ratio, or ImageJ names the unit in the description.
+    is_measured = page.resolutionunit in _UNITS_PER_INCH and Tag.XResolution in rest
+    if is_measured:
+        metadata["dpi"] = number_entry(
+            np.array(page.resolution) * _UNITS_PER_INCH[page.resolutionunit]
+        )
+    if is_measured or page.resolution == (1, 1):
+        rest = _without(rest, frozenset(_RESOLUTION_TAGS))
+    if not rest.keys() & _GEO_TAGS:
+        rest.pop(Tag.Orientation, None)
+    groups = {
+        "geotiff": _without(rest, rest.keys() - _GEO_TAGS),
+        "exif": _without(rest, rest.keys() - _EXIF_TAGS),
+        "tiff_tags": _without(rest, _GEO_TAGS | _EXIF_TAGS),
+    }
+    for name, group in groups.items():
+        if group:
+            metadata[name] = EXIF_PREFIX * (name == "exif") + tags.directory_entry(group)
+    return metadata, unread
+
+
+def _remove_writer_marks(directory: Directory, page: "TiffPage") -> None:
+    """tifffile signs its files and notes the array's shape, by which it would reshape a copy."""
+    if page.software == "tifffile.py":
+        directory.pop(Tag.Software, None)
+    if (shaped := page.shaped_description) is not None:
+        notes = json.loads(shaped) if shaped.startswith("{") else {}
+        notes = {key: value for key, value in notes.items() if key not in ("shape", "axes")}
+        own = page.description if page.description != shaped else json.dumps(notes) * bool(notes)
+        directory.pop(Tag.ImageDescription, None)
+        if own:
+            directory[Tag.ImageDescription] = _text_field(own)
+
+
+def _without(directory: Directory, codes: frozenset[int] | set[int]) -> Directory:
+    return {code: tag for code, tag in directory.items() if code not in codes}
+
+
+def _text_field(text: str) -> Field:
+    return Field(tags.ASCII, text.encode() + b"\0")
+
+
+def _entry_tags(metadata: Metadata) -> Iterator[tuple[str, Directory]]:
+    """Each entry that TIFF can hold, with its tags. A later entry's tags replace an earlier's."""
+    notes = text_notes(metadata)
+    texts: Directory = {_TEXT_TAGS[n[0]]: _text_field(n[1]) for n in notes if n[0] in _TEXT_TAGS}
+    if texts:
+        yield "text" if len(texts) == len(notes) else "part of the text", texts
+    for white in numbers(metadata, "max_value", below=2**16):
+        yield "max_value", {Tag.MaxSampleValue: Field(tags.SHORT, struct.pack("<H", int(white)))}
+    for name in "exif", "tiff_tags", "geotiff":
+        if directory := tags.entry_directory(metadata.get(name, b"")):
+            yield name, _without(directory, _STORAGE_TAGS)
+    for name, (code, kind) in _VERBATIM.items():
+        if metadata.get(name):
+            yield name, {code: Field(kind, metadata[name])}
+    if dpi := numbers(metadata, "dpi", below=_LARGEST_LONG):
+        unit = Field(tags.SHORT, struct.pack("<H", _INCH))
+        yield "dpi", dict(zip(_RESOLUTION_TAGS, (*map(_rational, dpi), unit), strict=True))
+
+
+def _rational(value: float) -> Field:
+    ratio = Fraction(value).limit_denominator(int(_LARGEST_LONG / (value + 1)) or 1)
+    return Field(tags.RATIONAL, struct.pack("<II", ratio.numerator, ratio.denominator))
