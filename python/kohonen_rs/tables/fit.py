@@ -26,13 +26,12 @@ class Fit:
 
     som: SOM
     clusters: Indices
-    hits: Indices
-    """Of the `sample`."""
+    sizes: Indices
+    """The rows in each cluster."""
     quantization_error: float
     topographic_error: float
-    rows: int
-    sample: Indices
-    """The rows behind these figures: all, or an even sample of a large table."""
+    sampled: int | None
+    """How many rows stand behind these figures, if not all do."""
     chosen: bool
     """Whether the number of clusters was left to the map."""
 
@@ -43,20 +42,17 @@ class Fit:
         clusters = som.fit(whole).cluster(n_clusters)
         som.keep_table(clusters, _missing_codes(source), source.names, source.has_header)
         sample = whole.sample(_SAMPLE_ROWS, 0)[0]
-        part = whole if len(sample) == whole.rows else features.table(sample)
+        sampled = len(sample) if len(sample) < whole.rows else None
+        part = features.table(sample) if sampled else whole
+        counts = np.bincount(clusters.ravel(), som.hits(part).ravel())
+        sizes = np.rint(counts * whole.rows / part.rows).astype(np.intp)
         errors = som.quantization_error(part), som.topographic_error(part)
-        return cls(som, clusters, som.hits(part), *errors, whole.rows, sample, n_clusters == "auto")
-
-    @property
-    def sizes(self) -> Indices:
-        """The rows in each cluster."""
-        counts = np.bincount(self.clusters.ravel(), self.hits.ravel())
-        return np.rint(counts * self.rows / len(self.sample)).astype(np.intp)
+        return cls(som, clusters, sizes, *errors, sampled, n_clusters == "auto")
 
     def describe(self) -> list[str]:
-        lattice, is_sampled = self.som.lattice_, len(self.sample) < self.rows
+        lattice, is_sampled = self.som.lattice_, self.sampled is not None
         shape, scaling = "x".join(map(str, lattice.shape)), _SCALINGS[self.som.scale]
-        sampled = f" (on {len(self.sample):,} rows)" * is_sampled
+        sampled = f" (on {self.sampled:,} rows)" if is_sampled else ""
         kind = "natural groups" if self.som.grouping().natural else "segments of one cloud"
         chosen = f" ({kind}; --clusters sets the number)" * self.chosen
         sizes = listing([f"{size:,}" for size in self.sizes]).replace(", ", "; ")

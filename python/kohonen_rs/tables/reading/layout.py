@@ -8,7 +8,9 @@ words or nothing.
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,17 +37,18 @@ _LONG_SERIES = 10
 """So many numbers are never in order by chance."""
 
 
-class Record(NamedTuple):
+@dataclass
+class Record:
     """A row's number and its cells."""
 
     row: int
     cells: list[str]
 
-    @property
+    @cached_property
     def filled(self) -> int:
         return sum(not is_blank(cell) for cell in self.cells)
 
-    @property
+    @cached_property
     def numbers(self) -> int:
         return sum(looks_like_number(cell.strip()) is not None for cell in self.cells)
 
@@ -69,7 +72,7 @@ class Layout:
 
     def __init__(self, head: Sequence[Record], missing: Sequence[str], is_spaced: bool) -> None:
         """`is_spaced` says that blanks separate the cells."""
-        self._missing, self._is_spaced = missing, is_spaced
+        self._sign, self._is_spaced = partial(_sign, missing), is_spaced
         self._comments = [record for record in head if record.is_comment]
         self.rows = [record for record in head if not record.is_comment] or list(head)
         self.length = usual(self.rows, lambda record: len(record.cells))
@@ -179,11 +182,8 @@ class Layout:
     def _signs(self, record: Record) -> NDArray[np.intp]:
         """For each column, 1 for a number, −1 for a word, and 0 for no value."""
         signs = np.zeros(self._span, np.intp)
-        for column, cell in enumerate(map(str.strip, record.cells[: self._span])):
-            if looks_like_number(cell):
-                signs[column] = 1
-            elif not (is_blank(cell) or _PLACEHOLDER.fullmatch(cell)):
-                signs[column] = -(cell.lower() not in self._missing)
+        cells = record.cells[: self._span]
+        signs[: len(cells)] = list(map(self._sign, cells))
         return signs
 
     def _count(self, record: Record) -> tuple[int, int]:
@@ -197,6 +197,12 @@ class Layout:
             if re.fullmatch(r" *-?\d+([.,]\d*)?([eE][-+]?\d\d?)? *", cell := record.cells[column]):
                 values[column] = float(cell.replace(",", "."))
         return values
+
+
+def _sign(missing: Sequence[str], cell: str) -> int:
+    if looks_like_number(cell := cell.strip()):
+        return 1
+    return 0 if is_blank(cell) or _PLACEHOLDER.fullmatch(cell) or cell.lower() in missing else -1
 
 
 def _breadth(record: Record) -> int:
