@@ -55,9 +55,11 @@ def aligned(X: Any, fitted: Columns | None) -> Any:
 
 def require_same_columns(columns: Columns | None, name: str, value: Any) -> None:
     """Refuse a frame, or a series with an entry for each feature, that is not in X's order."""
+    if columns is None:
+        return
     is_series = getattr(value, "ndim", None) == 1 and hasattr(value, "index")
     own = Columns.labeled(value.index) if is_series else Columns.of(value)
-    if columns is not None and own is not None and own.conflicts_with(columns):
+    if own is not None and own.conflicts_with(columns):
         raise ValueError(f"X has the columns {_some(columns)}, but {name} has {_some(own)}")
 
 

@@ -7,11 +7,12 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 
-def _is(X: Any, library: str, *classes: str) -> bool:
-    # Another thread may be halfway through importing the library, so a class can be absent.
-    module = sys.modules.get(library)
-    return any(isinstance(X, getattr(module, name, ())) for name in classes)
+
+def _is(X: Any, library: str, name: str) -> bool:
+    # Another thread may be halfway through importing the library, so its class can be absent.
+    return isinstance(X, getattr(sys.modules.get(library), name, ()))
 
 
 def is_pandas(X: Any) -> bool:
@@ -19,7 +20,7 @@ def is_pandas(X: Any) -> bool:
 
 
 def is_arrow(X: Any) -> bool:
-    return _is(X, "pyarrow", "Table", "RecordBatch")
+    return _is(X, "pyarrow", "Table") or _is(X, "pyarrow", "RecordBatch")
 
 
 def is_polars(X: Any) -> bool:
@@ -47,6 +48,8 @@ def normalized(X: Any) -> Any:
 
 def column_labels(X: Any) -> Any:
     """The labels along the second axis, or None."""
+    if X is None or isinstance(X, np.ndarray):
+        return None
     if is_xarray(X):
         return X.indexes.get(X.dims[1]) if X.ndim == 2 else None
     return normalized(X).column_names if is_arrow(X) else getattr(X, "columns", None)

@@ -80,6 +80,8 @@ def is_readable(block: NDArray[Any]) -> bool:
 
 def as_floats(block: Any, name: str) -> Floats:
     """Rows as an array that the core can read, with NaN for masked and missing values."""
+    if type(block) is np.ndarray and is_readable(block):
+        return block
     if is_arrow(block):
         block = to_pandas(block)
     if is_pandas(block):
