@@ -10,7 +10,7 @@ from kohonen_rs.estimators.som import SOM
 from kohonen_rs.tables.features import Features
 from kohonen_rs.tables.reading.source import Source, counted, listing, split_entry
 
-_SAMPLE_ROWS = 100_000
+_SAMPLE_ROWS = 50_000
 """Enough to tell the errors, and each cluster's share of the rows, to two decimals."""
 _SCALINGS = {
     "robust": "robustly scaled",
@@ -34,12 +34,14 @@ class Fit:
     """How many rows stand behind these figures, if not all do."""
     chosen: bool
     """Whether the number of clusters was left to the map."""
+    natural: bool
 
     @classmethod
     def train(cls, som: SOM, source: Source, features: Features, n_clusters: int | str) -> Self:
         """Fit `som`, cluster it, and store in it what `TableMap` needs."""
         whole = features.table()
-        clusters = som.fit(whole).cluster(n_clusters)
+        grouping = som.fit(whole).grouping()
+        clusters = grouping.cut(n_clusters)
         som.keep_table(clusters, _missing_codes(source), source.names, source.has_header)
         sample = whole.sample(_SAMPLE_ROWS, 0)[0]
         sampled = len(sample) if len(sample) < whole.rows else None
@@ -47,13 +49,13 @@ class Fit:
         counts = np.bincount(clusters.ravel(), som.hits(part).ravel())
         sizes = np.rint(counts * whole.rows / part.rows).astype(np.intp)
         errors = som.quantization_error(part), som.topographic_error(part)
-        return cls(som, clusters, sizes, *errors, sampled, n_clusters == "auto")
+        return cls(som, clusters, sizes, *errors, sampled, n_clusters == "auto", grouping.natural)
 
     def describe(self) -> list[str]:
         lattice, is_sampled = self.som.lattice_, self.sampled is not None
         shape, scaling = "x".join(map(str, lattice.shape)), _SCALINGS[self.som.scale]
         sampled = f" (on {self.sampled:,} rows)" if is_sampled else ""
-        kind = "natural groups" if self.som.grouping().natural else "segments of one cloud"
+        kind = "natural groups" if self.natural else "segments of one cloud"
         chosen = f" ({kind}; --clusters sets the number)" * self.chosen
         sizes = listing([f"{size:,}" for size in self.sizes]).replace(", ", "; ")
         return [

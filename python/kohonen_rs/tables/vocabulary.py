@@ -1,5 +1,6 @@
 """The distinct values of a column of text, and their numbers."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Self
@@ -10,6 +11,10 @@ from numpy.typing import NDArray
 
 from kohonen_rs.tables.reading.numbers import TRUTHS, Array, Notation, Numbers, as_text, mask
 from kohonen_rs.tables.reading.source import loose_key
+
+_FEW = 100
+_NO_NUMBER = re.compile(r"(?!none$)[^\W\d]", re.IGNORECASE)
+"""A word that begins with a letter. Among numbers, "None" means missing."""
 
 
 class Words(NamedTuple):
@@ -30,6 +35,10 @@ class Words(NamedTuple):
         return mask(self.distinct.is_valid())[self.cells]
 
     def numbers(self, notation: Notation) -> Numbers:
+        """Every row as a number. That is quick if no value looks like one, as is usual."""
+        few = self.distinct.to_pylist() if len(self.distinct) <= _FEW else None
+        if few and all(word is None or _NO_NUMBER.match(word) for word in few):
+            return Numbers(np.full(len(self.cells), np.nan), np.flatnonzero(self.present), None)
         found = notation.read(self.distinct)
         is_stray = np.isin(np.arange(len(self.distinct)), found.strays)
         return Numbers(found.values[self.cells], np.flatnonzero(is_stray[self.cells]), None)

@@ -26,6 +26,7 @@ from kohonen_rs.tables.reading.source import Batch, Options
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 _SEPARATOR_WORDS = {"tab": "\t", r"\t": "\t", "space": " "}
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)', re.ASCII)
+_ONE_LINE = re.compile(rb"[^\r\n]*\r?\n")
 _NEARLY_ALL = 0.9
 _BLOCK_BYTES = 4 << 20
 _LONGEST_CELL = 1 << 26
@@ -123,39 +124,41 @@ class Delimited(Grid):
 
     def _cells(self) -> Iterator[Batch]:
         row, skipped = self.first_row, 0
-        with suppress(pa.ArrowInvalid):
-            if self.options.encoding is None and self.separator != " " and self._plain_titles():
+        if self.options.encoding is None and self.separator != " ":
+            with suppress(pa.ArrowInvalid):
                 for columns in self._regular_batches():
-                    if any(map(_needs_care, columns)):
-                        break
                     count = len(columns[0])
                     yield Batch(np.arange(row, row + count), [*columns, pa.repeat("", count)])
                     row, skipped = row + count, row + count - 1
-                else:
-                    return
+                return
         records = self._parse(self.separator, strict=True, skipped=skipped)
         yield from self._gather(record for record in records if record.row >= row)
 
-    def _plain_titles(self) -> bool:
-        """Whether each row above the data is one line, since pyarrow skips lines."""
-        above = islice(self._records(), self.first_row - 1)
-        return not any(re.search("[\r\n]", cell) for record in above for cell in record.cells)
-
     def _regular_batches(self) -> Iterator[list[Array]]:
+        """Raises `ArrowInvalid` where a row is not one line with a cell for each column.
+
+        pyarrow's own stream would read 32 blocks ahead, so it is given one at a time.
+        """
         names = list(map(str, range(self.width)))
-        with pa.OSFile(str(self.path)) as file:
-            reader = arrow_csv.open_csv(
-                file,
-                arrow_csv.ReadOptions(
-                    column_names=names,
-                    skip_rows=self.first_row - 1,
-                    block_size=min(max(_BLOCK_BYTES, 1024 * self.width), 16 * _BLOCK_BYTES),
-                    use_threads=False,
-                ),
-                arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-            )
-            yield from (batch.columns for batch in reader)
+        size = min(max(_BLOCK_BYTES, 1024 * self.width), 16 * _BLOCK_BYTES)
+        options = (
+            arrow_csv.ReadOptions(column_names=names, block_size=3 * size, use_threads=False),
+            arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+        with self.path.open("rb") as file:
+            for record in islice(self._records(), self.first_row - 1):
+                line = file.readline(size)
+                if not _ONE_LINE.fullmatch(line) or any("\n" in cell for cell in record.cells):
+                    raise pa.ArrowInvalid("a row above the data is not one line")
+            while block := file.read(size) + file.readline(size):
+                if not block.endswith(b"\n") and file.peek(1):
+                    raise pa.ArrowInvalid("a line does not end")
+                table = arrow_csv.read_csv(pa.BufferReader(block), *options)
+                for batch in table.to_batches():
+                    if b'"' in block and any(map(_needs_care, batch.columns)):
+                        raise pa.ArrowInvalid("a cell needs the csv module")
+                    yield batch.columns
 
     def _find_separator(self) -> str:
         """The one that gives rows of equal length with the most numbers; on a tie, the first."""
