@@ -63,7 +63,7 @@ def test_bands_are_neither_colors_nor_alpha(kohonen, bands, dtype, planes):
     tifffile.imwrite("in.tif", stored, photometric=1, planarconfig=planes, extrasamples=extras)
     with tifffile.TiffFile(kohonen.there_and_back("in.tif", "out.tif")) as file:
         assert_array_equal(file.asarray(), cube, strict=True)
-        assert not any(file.pages[0].extrasamples)
+        assert (file.pages[0].photometric, list(file.pages[0].extrasamples)) == (1, extras)
     assert not codec.info("x.koh").alpha
     assert "use .tif or .npy" in kohonen.refusal("decompress x.koh -o out.png")
     np.save("in.npy", np.asfortranarray(cube.astype(cube.dtype.newbyteorder())))
@@ -95,6 +95,19 @@ def test_a_label_image_gets_its_indices_back(kohonen, deep, source, target):
     assert_array_equal(written, labels)
     assert_array_equal(written.convert("RGB"), labels.convert("RGB"))
     assert_array_equal(codec.decode("x.koh"), labels.convert("RGB"))
+
+
+def test_an_array_that_tifffile_wrote_row_by_row_is_one_picture(kohonen, deep):
+    tifffile.imwrite("in.tif", cube := np.dstack([deep, deep[..., :3]]))
+    assert_array_equal(tifffile.imread(kohonen.there_and_back("in.tif", "out.tif")), cube)
+
+
+def test_16_bit_indices_keep_their_color_map(kohonen, deep):
+    colors = np.arange(3 << 16).astype(np.uint16).reshape(3, -1)
+    tifffile.imwrite("in.tif", deep[..., 0], colormap=colors)
+    with tifffile.TiffFile(kohonen.there_and_back("in.tif", "out.tif")) as file:
+        assert_array_equal(file.asarray(), deep[..., 0])
+        assert_array_equal(file.pages[0].colormap, colors)
 
 
 def test_indices_that_share_a_color_are_named(kohonen):
@@ -173,10 +186,15 @@ def test_what_the_format_cannot_hold_is_refused_by_name(kohonen, small, deep):
     tifffile.imwrite("pages.tif", stack, photometric="minisblack")
     tifffile.imwrite("imagej.tif", stack, imagej=True, truncate=True)
     tifffile.imwrite("shaped.tif", stack, photometric="minisblack", truncate=True)
+    Path("deep.jpg").write_bytes(imagecodecs.jpeg8_encode(deep[..., 0] >> 4, bitspersample=12))
+    tifffile.imwrite("gaps.tif", deep[..., 0], rowsperstrip=3, compression="zlib", metadata=None)
+    with tifffile.TiffFile("gaps.tif", mode="r+b") as file:
+        file.pages[0].tags["ImageLength"].overwrite(20)
     np.save("line.npy", deep[0, 0])
     causes = {
         "animation": ["moving.gif", "moving.png"],
-        "over 8 bits": ["deep.sgi", "deep.avif"],
+        "over 8 bits": ["deep.sgi", "deep.avif", "deep.jpg"],
+        "missing": ["gaps.tif"],
         "several": ["twice.pgm", "pages.tif", "imagej.tif", "shaped.tif"],
         "cut short": ["short.pgm"],
         "not an image": ["text.png"],

@@ -29,6 +29,7 @@ _KNOWN_SEGMENTS = b"JFIF", b"Exif", b"http://ns.adobe.com/xap/", b"ICC_PROFILE",
 _JPEG_ROOM = {"exif": 65_533, "xmp": 65_504, "comment": 65_533}
 _JPEG_DPI_LIMIT = 65_535
 _JPEG_QUALITY = 95
+_JPEG_SIGNATURE = b"\xff\xd8\xff"
 
 _SGI_SAMPLE_BYTES_AT = 3
 
@@ -40,6 +41,8 @@ def read(file: IO[bytes], max_pixels: int | None) -> Picture:
     try:
         image = Image.open(file)
     except UnidentifiedImageError:
+        if start.startswith(_JPEG_SIGNATURE):
+            raise ValueError("it is a damaged JPEG, or one with over 8 bits a sample") from None
         raise ValueError("it is not an image in a known format") from None
     with image:
         check_size(image.height, image.width, max_pixels)

@@ -1,6 +1,8 @@
 """TIFF files: tifffile codes the samples, and the tags that are not about storage are metadata."""
 
 import json
+import logging
+import math
 import struct
 from collections.abc import Iterator
 from fractions import Fraction
@@ -46,6 +48,8 @@ _STORAGE_TAGS = frozenset(
         *(32995, 32996, 32997, 32998, 50674),  # SGI's volumes, LERC
     }
 )
+# Those of them that are kept for samples which are neither gray nor RGB, with or without alpha.
+_MEANING_TAGS = frozenset[int]({Tag.PhotometricInterpretation, Tag.ExtraSamples, Tag.ColorMap})
 # Tags whose values are offsets into their file: global parameters, Olympus, MetaMorph, Zeiss LSM.
 _OFFSET_TAGS = frozenset({400, 33471, 33560, 33628, 33629, 33630, 33631, 34412})
 _RESOLUTION_TAGS = Tag.XResolution, Tag.YResolution, Tag.ResolutionUnit
@@ -72,6 +76,9 @@ _LARGEST_LONG = 2**32 - 1
 _INCH = 2
 _UNITS_PER_INCH = {_INCH: 1, 3: 2.54}
 
+# tifffile remarks on tags that it cannot interpret, such as ArcGIS's no-data value. We copy those.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
 
 def read(file: IO[bytes], max_pixels: int | None) -> Picture:
     """The file's one full picture, upright as Pillow gives a TIFF."""
@@ -79,12 +86,17 @@ def read(file: IO[bytes], max_pixels: int | None) -> Picture:
 
     # tifffile would look for the other files of an OME or Micro-Manager set by this one's name.
     with TiffFile(file, name="picture.tif", is_ome=False, is_mmstack=False) as tiff:
+        if _is_array_of_bands(tiff):
+            check_size(tiff.series[0].shape[0], tiff.series[0].shape[1], max_pixels)
+            metadata, unread = _metadata(tags.read_directory(file), tiff.pages.first, frozenset())
+            return fitted(Picture(tiff.asarray(), metadata, False, tuple(unread)))
         page, other_pages = _only_page(tiff)
         check_size(page.imagelength, page.imagewidth, max_pixels)
         directory = tags.read_directory(file, page.offset)
         is_plain = _kind(page) in _COLOR_CHANNELS and page.compression in TIFF.DECOMPRESSORS
         picture = _stored_samples(page) if is_plain else _converted_samples(file, page)
-        metadata, unread = _metadata(directory, page)
+        meaning = _MEANING_TAGS if is_plain and _holds_bands(page, picture) else frozenset()
+        metadata, unread = _metadata(directory, page, meaning)
     picture = picture._replace(
         metadata=picture.metadata | metadata, left_out=(*picture.left_out, *unread, *other_pages)
     )
@@ -143,6 +155,13 @@ def _kind(page: "TiffPage") -> str:
     return str(getattr(page.photometric, "name", page.photometric))
 
 
+def _is_array_of_bands(tiff: "TiffFile") -> bool:
+    """Whether tifffile was given (H, W, bands) and no hint, and so wrote each row as a page."""
+    series = tiff.series[0]
+    is_unnamed = series.kind == "shaped" and series.axes == "QYX" and len(tiff.series) == 1
+    return is_unnamed and series.shape[2] < min(series.shape[:2])
+
+
 def _only_page(tiff: "TiffFile") -> tuple["TiffPage", list[str]]:
     """The page that is neither a smaller copy nor a mask, and words for the others."""
     full, others = [], set()
@@ -164,6 +183,9 @@ def _only_page(tiff: "TiffFile") -> tuple["TiffPage", list[str]]:
 def _stored_samples(page: "TiffPage") -> Picture:
     from tifffile import EXTRASAMPLE
 
+    # tifffile would fill in the strips that a damaged file does not list.
+    if min(len(page.dataoffsets), len(page.databytecounts)) < math.prod(page.chunked):
+        raise ValueError("some of its strips or tiles are missing")
     pixels = np.moveaxis(page.asarray(), 0, 2) if page.axes == "SYX" else page.asarray()
     kind, bits = _kind(page), page.bitspersample
     if not isinstance(bits, int) or not pixels.size:
@@ -179,20 +201,24 @@ def _stored_samples(page: "TiffPage") -> Picture:
     metadata, left_out = {}, []
     if is_unsigned and 1 < bits < 16 and bits != 8:
         metadata["max_value"] = number_entry(2**bits - 1)
-    if kind == "PALETTE":
-        left_out.append("the color map")
     if kind == "MINISWHITE" and is_unsigned:
         gray = np.atleast_3d(pixels)[..., : 1 if alpha else None]
         gray ^= gray.dtype.type(2**bits - 1)
         left_out += ["the scale that runs from white (inverted)"] * (bits > 1)
-    elif kind == "MINISWHITE":
-        left_out.append("the mark that zero is white")
     if alpha and EXTRASAMPLE.ASSOCALPHA in page.extrasamples and bits > 1:
         _divide_by_alpha(pixels, 2**bits - 1)
         left_out.append("the premultiplied colors (divided by alpha)")
-    elif not alpha and any(page.extrasamples):
-        left_out.append("the mark of a band as alpha")
     return fitted(Picture(pixels, metadata, alpha, tuple(left_out)))
+
+
+def _holds_bands(page: "TiffPage", picture: Picture) -> bool:
+    """Whether the samples are as stored, and only the file's tags say what they mean."""
+    kind = _kind(page)
+    if kind == "PALETTE":
+        return picture.pixels.ndim == 2
+    if kind == "MINISWHITE":
+        return picture.pixels.dtype.kind not in "bu"
+    return not picture.alpha and page.samplesperpixel > _COLOR_CHANNELS[kind]
 
 
 def _converted_samples(file: IO[bytes], page: "TiffPage") -> Picture:
@@ -215,10 +241,12 @@ def _divide_by_alpha(pixels: Pixels, largest: int) -> None:
         row[:, :-1] = np.minimum(row[:, :-1] * factors, largest).round()
 
 
-def _metadata(directory: Directory, page: "TiffPage") -> tuple[dict[str, bytes], list[str]]:
-    """The entries that the tags give, and the tags that give none."""
+def _metadata(
+    directory: Directory, page: "TiffPage", also: frozenset[int]
+) -> tuple[dict[str, bytes], list[str]]:
+    """The entries that the tags give, `also` some about storage, and the tags that give none."""
     unread = [f"the TIFF tag {code}" for code in sorted(directory.keys() & _OFFSET_TAGS)]
-    rest = _without(directory, _STORAGE_TAGS | _OFFSET_TAGS)
+    rest = _without(directory, (_STORAGE_TAGS - also) | _OFFSET_TAGS)
     _remove_writer_marks(rest, page)
     metadata = {}
     for name, (code, _) in _VERBATIM.items():
@@ -278,7 +306,8 @@ def _entry_tags(metadata: Metadata) -> Iterator[tuple[str, Directory]]:
         yield "max_value", {Tag.MaxSampleValue: Field(tags.SHORT, struct.pack("<H", int(white)))}
     for name in "exif", "tiff_tags", "geotiff":
         if directory := tags.entry_directory(metadata.get(name, b"")):
-            yield name, _without(directory, _STORAGE_TAGS)
+            meaning = _MEANING_TAGS if name == "tiff_tags" else frozenset()
+            yield name, _without(directory, _STORAGE_TAGS - meaning)
     for name, (code, kind) in _VERBATIM.items():
         if metadata.get(name):
             yield name, {code: Field(kind, metadata[name])}
