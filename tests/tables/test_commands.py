@@ -137,6 +137,9 @@ def test_a_model_replaces_only_a_model(kohonen, frame):
     Path("other.txt").write_text("a,b\n1,2\n")
     assert "is no model" in kohonen("train", "table.csv", "-o", "other.txt", status=1).stderr
     assert Path("other.txt").read_text() == "a,b\n1,2\n"
+    for _ in range(2):
+        kohonen("train", "table.csv", "-o", "map")
+    assert "is a model" in kohonen("train", "table.csv", "-o", "b", "--rows=map", status=1).stderr
 
 
 def test_predict_takes_models_made_in_python(kohonen, predicted, frame):

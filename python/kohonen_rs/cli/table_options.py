@@ -1,9 +1,10 @@
 """What `train` and `predict` share: the options for reading a table, and their messages."""
 
 import sys
+import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
@@ -29,6 +30,16 @@ def parse_clusters(_: click.Context, __: click.Parameter, text: str | None) -> i
 def require_csv_name(path: Path | None) -> None:
     if path is not None and path.suffix.lower() in _OTHER_SUFFIXES:
         raise ValueError(f"the rows are written as CSV, not as {path.suffix}; use .csv")
+    if path is not None and is_model(path):
+        raise ValueError(f"{path} is a model, which the rows would replace; choose another name")
+
+
+def is_model(path: Path) -> bool:
+    if not path.is_file() or not zipfile.is_zipfile(path):
+        return False
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return "model.npy" in archive.namelist()
+    return False
 
 
 _READING = [

@@ -2,7 +2,6 @@
 
 import os
 import re
-import zipfile
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from kohonen_rs.cli.table_options import (
     INPUT,
     OUTPUT,
     importing_estimators,
+    is_model,
     parse_clusters,
     reading_options,
     require_csv_name,
@@ -54,16 +54,8 @@ def _check_outputs(model: Path, targets: list[Path], table: Path) -> None:
             f"--output is the model, which is no {model.suffix} file; name it such as map.som, "
             "and pass --rows for a table of the results"
         )
-    if model.exists() and not is_stream(model) and model.stat().st_size and not _is_model(model):
+    if model.exists() and not is_stream(model) and model.stat().st_size and not is_model(model):
         raise ValueError(f"{model} exists and is no model; remove it, or choose another --output")
-
-
-def _is_model(path: Path) -> bool:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return "model.npy" in archive.namelist()
-    except zipfile.BadZipFile:
-        return False
 
 
 @click.command(context_settings={"show_default": True})
@@ -125,6 +117,8 @@ def train(
     require_csv_name(rows)
     targets = [path for path in (output, report, rows) if path is not None]
     _check_outputs(output, targets, table)
+    if report is not None and (report.suffix.lower() in _TABLE_SUFFIXES or is_model(report)):
+        raise ValueError(f"--report is a web page; name it such as report.html, not {report}")
 
     def say(lines: list[str]) -> None:
         tell(() if quiet else lines, err=any(map(is_standard_output, targets)))

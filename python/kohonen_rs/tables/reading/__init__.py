@@ -28,6 +28,8 @@ Codes = str | float | Iterable[str | float]
 _WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
 _OTHER_FORMATS = re.compile(r"\.(fcs|tiff?|png|bmp|pdf|nc|h5|mat|numbers|jsonl?|npz|zip|gz|bz2|xz)")
 _CONTROL_BYTES = re.compile(rb"[\x01-\x08\x0e-\x19]")
+_CONTAINERS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+"""How a zip archive and an old Office file begin."""
 _SNIFFED_BYTES = 1 << 16
 
 
@@ -60,9 +62,11 @@ def open_table(path: PathLike, options: Options) -> Source:
 
 
 def _is_binary(path: Path, options: Options) -> bool:
-    """Whether over one byte in 200 is a control code, as in no text but UTF-16."""
+    """Whether it is an archive, or has more control codes than any text but UTF-16."""
     with path.open("rb") as file:
         head = file.read(_SNIFFED_BYTES)
+    if head.startswith(_CONTAINERS):
+        return True
     is_text = options.encoding or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return not is_text and len(_CONTROL_BYTES.findall(head)) > max(len(head) // 200, 2)
 

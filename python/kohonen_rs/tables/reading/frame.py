@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kohonen_rs.tables.reading.numbers import TRUTHS, Array, Numbers, as_text, is_numeric, mask
+from kohonen_rs.tables.reading.numbers import TRUTHS, Array, Numbers, as_text, is_numeric
 from kohonen_rs.tables.reading.source import Batch, Source, name_words
 
 _EXACT = 2.0**53
@@ -36,7 +36,9 @@ def loses_digits(name: str, column: Array, numbers: Numbers) -> bool:
     padded = r"^0\d+$" if _CODE_NAME.fullmatch(name_words(name)) else r"^0\d{4,}$"
     pattern = rf"{padded}|^[-+]?\d{{16,}}$" if is_long else padded
     suspects = numbers.spelled if is_long else column.filter(pc.starts_with(numbers.spelled, "0"))
-    return bool(mask(pc.match_substring_regex(pc.utf8_trim_whitespace(suspects), pattern)).any())
+    return any(
+        re.match(pattern, cell.strip()) for cell in suspects.unique().drop_null().to_pylist()
+    )
 
 
 def _column(source: Source, batches: list[Batch], position: int) -> Any:

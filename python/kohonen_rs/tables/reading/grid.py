@@ -200,11 +200,14 @@ class Grid(Source):
 
         If it is called a total, one column has to add up. Otherwise all do, and at least two.
         """
+        is_called = any(map(_TOTAL.search, _record(batch, len(batch.rows) - 1).cells))
+        columns = (self.numbers(batch, at).values for at in range(len(batch.columns)))
+        if not is_called and any(0 < abs(v[-1]) < abs(np.nansum(v[:-1])) / 2 for v in columns):
+            return False
         values = self._values(batch)
         last, sums = values[:, -1], np.nansum(values[:, :-1], axis=1)
-        is_called = any(map(_TOTAL.search, _record(batch, len(batch.rows) - 1).cells))
         stated = ~np.isnan(last) & (last != 0)
-        if not is_called and not (stated.sum() > 1 and (abs(last) >= abs(sums) / 2)[stated].all()):
+        if not is_called and stated.sum() < 2:
             return False
         if not is_whole:  # Only a suspect row costs a second pass over a long file.
             earlier = (part.where(part.rows < batch.rows[0]) for part in self._filled())

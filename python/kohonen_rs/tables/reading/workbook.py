@@ -17,10 +17,9 @@ from kohonen_rs.tables.reading.layout import Record
 from kohonen_rs.tables.reading.source import Options, listing
 
 _XML_BYTES = 1 << 22
-_FORMULA = re.compile(
-    rb'<c r="([A-Z]+)(\d+)"([^>]*)><f\b[^>]*?(?:/>|>[^<]*</f>)(?:<v>([^<]*)</v>)?'
-)
-"""A cell with a formula: its column, its row, its other attributes, and its saved result."""
+_FORMULA = re.compile(rb"<c ([^>]*)>\s*<f\b[^>]*?(?:/>|>[^<]*</f>)\s*(?:<v>([^<]*)</v>)?")
+"""A cell with a formula: its attributes, and its saved result."""
+_PLACE = re.compile(rb'\br="([A-Z]+)(\d+)"')
 
 
 class Workbook(Grid):
@@ -118,10 +117,12 @@ def _uncalculated(path: Path, sheet: str, skipped: tuple[int, ...]) -> tuple[str
         with archive.open(target[1:] if target.startswith("/") else f"xl/{target}") as xml:
             rest = b""
             while block := xml.read(_XML_BYTES):
-                rows, _, rest = (rest + block).rpartition(b"</row>")
-                for column, row, attributes, result in _FORMULA.findall(rows):
-                    if int(row) in skipped:
+                rows, _, rest = (rest + block).rpartition(b"row>")
+                rows = rows.replace(b"<x:", b"<").replace(b"</x:", b"</")  # as .NET writes tags
+                for attributes, result in _FORMULA.findall(rows):
+                    if not (place := _PLACE.search(attributes)) or int(place[2]) in skipped:
                         continue
+                    column, row = place.groups()
                     if not result and b't="str"' not in attributes:
                         return column.decode(), int(row)
                     # A column's first row is kept only while all of its results are 0.
