@@ -10,6 +10,7 @@ from PIL import Image, ImageFile
 from kohonen_rs._core import codec as _core
 from kohonen_rs.codec.coding import decode, encode, info
 from kohonen_rs.codec.pictures import metadata as entries
+from kohonen_rs.codec.pictures.picture import empty_pixels
 from kohonen_rs.codec.pictures.pillow_images import to_image
 from kohonen_rs.codec.pictures.reading import from_pillow, may_be_rescaled, without_private
 
@@ -83,7 +84,7 @@ class KohImageFile(ImageFile.ImageFile):
             return to_image(decode(file, **options)).im
         # Pillow takes this memory as it is. Its own decoders would copy each pixel once more.
         channels = (_PIXEL_BYTES[self.mode],)[: len(self._header.shape) - 2]
-        pixels = np.empty((self.height, self.width, *channels), np.uint8)
+        pixels = empty_pixels((self.height, self.width, *channels), self._header.dtype)
         decode(file, out=pixels, **options)
         core: Any = Image.core  # type: ignore[attr-defined]
         return core.map_buffer(pixels, self.size, "raw", 0, (self.mode, 0, 1))

@@ -48,6 +48,11 @@ def test_an_opened_image_is_an_ordinary_one(small, mode):
     assert_array_equal(Image.open("x.koh"), image)
 
 
+def test_an_image_on_huge_pages_has_the_decoded_pixels(wide_photo):
+    data = codec.encode(wide_photo, effort=1)
+    assert_array_equal(Image.open(io.BytesIO(data)), codec.decode(data))
+
+
 def test_bands_have_no_mode(deep):
     with pytest.raises(ValueError, match="4 bands of uint16"):
         Image.open(io.BytesIO(codec.encode(deep, alpha=False)))

@@ -1,5 +1,6 @@
 """Samples with the metadata that says what they mean."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.typing import NDArray
 Pixels = NDArray[Any]
 
 SAMPLE_TYPES = tuple(map(np.dtype, ("bool", "uint8", "uint16", "int16", "float32")))
+
+_HUGE_PAGE_BYTES = 2 << 20  # on Linux, for x86-64 and most of ARM
 
 
 class Picture(NamedTuple):
@@ -46,6 +49,20 @@ def fitted(picture: Picture) -> Picture:
             change = f"the sample type {own} (the same values are stored as {name})"
             return picture._replace(pixels=converted, left_out=(*picture.left_out, change))
     raise ValueError(f"its samples are {own}, and neither 16 bits nor float32 hold them exactly")
+
+
+def empty_pixels(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Pixels:
+    """`np.empty`, but on huge pages if the pixels fill at least half of one.
+
+    Touching fresh memory in pages of 4 KiB can take as long as decoding a photo into it. NumPy
+    asks for huge pages only for an array of two or more, and only aligned parts of it get them.
+    """
+    size = math.prod(shape) * dtype.itemsize
+    if size < _HUGE_PAGE_BYTES // 2:
+        return np.empty(shape, dtype)
+    memory = np.empty(size + 2 * _HUGE_PAGE_BYTES, np.uint8)
+    start = -memory.ctypes.data % _HUGE_PAGE_BYTES
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def has_alpha(shape: tuple[int, ...], dtype: np.dtype[Any], alpha: bool | None) -> bool:
