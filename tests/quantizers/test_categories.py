@@ -71,7 +71,7 @@ def test_a_category_weighs_as_much_as_a_number(scale, values):
 def test_unseen_and_empty_values_are_missing():
     som = fitted(FRAME[FRAME.plan != "pro"])
     rows = FRAME[:4].assign(size=3.0, paper=False, region=10, plan=[None, "gold", " ", "pro"])
-    assert len(set(som.score_samples(rows))) == 1
+    assert len({som.score_samples(rows[at : at + 1])[0] for at in range(4)}) == 1
 
 
 def test_values_match_whatever_their_type_and_order():
@@ -152,3 +152,61 @@ def test_planes_show_values_and_not_codes():
     shown = {text.get_text() for text in (legend.get_texts() if legend else axes[1].texts)}
     assert shown == {"basic", "plus", "pro"}
     axes[0].figure.canvas.draw()
+
+
+def test_a_wild_cell_does_not_make_a_category_heavier():
+    frame = FRAME[["size", "region"]].copy()
+    clean = fitted(frame, None).scale_
+    frame.loc[0, "size"] = 999_999
+    assert_allclose(fitted(frame, None).scale_, clean, rtol=0.15)
+
+
+def test_a_stream_does_not_save_identifiers_that_a_type_declares():
+    frame = FRAME.assign(who=pd.Categorical([f"secret{i}" for i in range(300)]))
+    with pytest.raises(ValueError, match="identifiers"):
+        kr.SOM(scale="standard").partial_fit(frame[:20])
+
+
+def test_a_column_of_unknown_values_is_named():
+    with pytest.warns(UserWarning, match="none of the values in column 'plan'"):
+        fitted().predict(FRAME.assign(plan=FRAME.plan.cat.codes))
+
+
+def test_fractions_match_in_any_precision():
+    frame = pd.DataFrame({"dose": pd.Categorical([0.1, 0.2, 0.3] * 9)})
+    som = kr.SOM((3,)).fit(frame)
+    assert_array_equal(som.predict(frame.astype(np.float32)), som.predict(frame))
+
+
+def test_dask_partitions_may_declare_other_values():
+    parts = dd.from_pandas(FRAME.astype({"plan": str}).sort_values("plan", ignore_index=True), 3)
+    for X in parts.astype({"plan": "category"}), parts.categorize("plan"):
+        assert fitted(X).encoding_.categories[1] == ["basic", "plus", "pro"]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.cut(FRAME["size"], 3),
+        pd.Series(pd.Categorical(pd.to_datetime(KIND, unit="D"))),
+        pd.Series(KIND).astype(str).astype("category"),
+    ],
+    ids=["intervals", "dates", "text"],
+)
+def test_impute_keeps_the_values_of_a_category(column):
+    frame = FRAME.assign(extra=column)
+    filled = fitted(frame).impute(frame.assign(extra=column.mask(frame.index < 9)))
+    assert filled.extra.dtype == column.dtype
+    assert filled.extra.notna().all()
+
+
+def test_impute_keeps_integers_booleans_and_text():
+    som = fitted(FRAME.assign(count=2**53 + 2 * KIND + 1, paper=FRAME.paper.astype(object)))
+    assert som.encoding_.booleans == [2]
+    frame = FRAME.assign(count=pd.array(2**53 + 2 * KIND + 1, "Int64")).astype({"region": str})
+    frame.loc[0, ["count", "region"]] = None
+    filled = som.impute(pa.Table.from_pandas(frame))
+    assert filled["count"].to_pylist()[1:] == frame["count"][1:].tolist()
+    assert set(filled["region"].to_pylist()) == {"10", "20"}
+    on_arrow = LIBRARIES["pandas on Arrow"](FRAME.assign(plan=FRAME.plan.mask(FRAME.index < 9)))
+    assert fitted().impute(on_arrow).plan.tolist() == FRAME.plan.tolist()

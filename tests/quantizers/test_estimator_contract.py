@@ -66,7 +66,8 @@ def test_files_of_every_released_version_open(path):
     model = kr.load(path)
     assert model.predict(rows).tolist() == expected[path.name]
     if hasattr(model, "partial_fit"):
-        assert len(model.partial_fit(rows).history_) == 3
+        epochs = len(model.history_)
+        assert len(model.partial_fit(rows).history_) == epochs + 1
 
 
 @pytest.mark.parametrize("path", sorted(GOLDEN.glob("*.pickle")), ids=lambda path: path.name)

@@ -84,3 +84,20 @@ def test_a_robust_stream_needs_a_fair_first_call():
         som.partial_fit(BLOBS[:1])
     first = som.partial_fit(BLOBS[:100]).scale_
     assert_array_equal(som.partial_fit(BLOBS[100:]).scale_, first)
+
+
+@pytest.mark.parametrize("at_first", [np.nan, 5e4])
+def test_a_robust_stream_measures_a_column_once_it_varies(at_first):
+    X = np.c_[BLOBS, RNG.normal(5e4, 1e4, 900)]
+    X[:100, 3] = at_first
+    som = kr.SOM((4, 4), scale="robust", steps=900, random_state=0)
+    for batch in np.split(X, 9):
+        som.partial_fit(batch)
+    assert som.scale_[3] == pytest.approx(1e4, rel=0.2)
+    assert purity(som.predict(X), GROUP) > 0.99
+
+
+@pytest.mark.parametrize("scale", ["standard", "robust"])
+def test_float32_noise_in_a_float64_table_is_not_scaled_up(scale):
+    noise = np.float32([0.7, 0.70000005])[RNG.integers(2, size=900)]
+    assert kr.SOM((2, 2), scale=scale).fit(np.c_[BLOBS, noise]).scale_[3] > 0.1

@@ -1,3 +1,4 @@
+import io
 import re
 import subprocess
 import sys
@@ -163,3 +164,12 @@ def test_plots_of_images_do_not_import_scikit_learn():
         "sys.exit('sklearn' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_tail_leaves_most_colors_to_the_other_units():
+    weights = np.random.default_rng(0).lognormal(0, 2, (20, 20, 2))
+    weights[..., 1] = np.linspace(0, 1, 20)
+    skewed, even = (ax.collections[0] for ax in plot.component_planes(kr.SOM.from_weights(weights)))
+    assert 0.25 < skewed.norm(np.median(weights[..., 0])) < 0.5
+    assert_allclose(even.norm([0.25, 0.5]), [0.25, 0.5])
+    skewed.figure.savefig(io.BytesIO())

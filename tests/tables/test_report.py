@@ -72,9 +72,9 @@ def test_clusters_are_described_by_numbers_and_categories(som):
         ("100", "17%"),
     ]
     income = TABLE.income[GROUP == 1].mean()
-    assert clusters[1]["line"] == f"High income ({income:,.0f}); plan is plus (100%)."
+    assert clusters[1]["line"] == f"High income ({income:.0f}); plan is plus (100%)."
     assert "paper is True (100%)" in clusters[2]["line"]
-    assert clusters[1]["figures"][::2] == [f"{income:,.0f}", "plus 100%"]
+    assert clusters[1]["figures"][::2] == [f"{income:.0f}", "plus 100%"]
     assert [float(c["label"].removeprefix("mean ")) for c in clusters] == [0, 10, 20]
 
 
@@ -182,3 +182,10 @@ def test_the_command_counts_rows_as_the_file_does(kohonen):
     assert all(cluster["label"].startswith("mean ") for cluster in clusters_of(report, 3))
     assert "left out column &#x27;who&#x27;" in report.html
     assert "person" not in report.html
+
+
+def test_an_empty_column_and_a_single_cell_show_nothing(opened):
+    table = TABLE.assign(empty=np.nan, once=np.where(TABLE.index == 7, 4321.0, np.nan))
+    page = opened(kr.report(kr.SOM((4, 4), scale="robust").fit(table), table).html)
+    assert page.locator("#planes button").count() == 6
+    assert "4321" not in page.inner_text("#profiles") + page.inner_text("#clusters")

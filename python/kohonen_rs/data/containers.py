@@ -67,11 +67,11 @@ def column(X: Any, at: int) -> Any:
 
 
 def to_pandas(X: Any) -> Any:
-    """An Arrow table or column, with booleans that stay so beside nulls, and dates as dates."""
+    """An Arrow table or column, whose booleans and integers stay so beside nulls."""
     import pandas as pd
     import pyarrow as pa
 
-    types = {pa.bool_(): pd.BooleanDtype()}
+    types = {pa.bool_(): pd.BooleanDtype(), pa.int64(): pd.Int64Dtype()}
     return X.to_pandas(types_mapper=types.get, date_as_object=False, use_threads=False)
 
 

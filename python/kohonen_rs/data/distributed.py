@@ -66,7 +66,7 @@ class DaskTable(Table):
         return [(slice(start, stop), block) for start, stop, block in blocks if stop > start]
 
     @cached_property
-    def _neighbors(self) -> list[list[int]]:
+    def _block_groups(self) -> list[list[int]]:
         """The `_blocks` in groups: one for each thread of a worker that holds them in memory.
 
         A block that is not persisted on a cluster is a group by itself.
@@ -127,9 +127,10 @@ class DaskTable(Table):
 
     def accumulate(self, make: Callable[[], A], thinning: Thinning | None = None) -> A:
         # A sample of one block is too little work for a task, which has to index the codebook.
-        groups = self._neighbors if thinning else self._singles()
-        # A large codebook is a task of its own, so that each worker gets it once. A small one
-        # rides with every task, and its sums come straight back: a hop takes longer than they do.
+        groups = self._block_groups if thinning else self._singles()
+        # A large codebook is a task of its own, so that each worker gets it once. A small one is
+        # sent with every task, and the sums come straight back, since merging them on a worker
+        # would cost one more round of scheduling.
         small = len(pickle.dumps(make)) * len(groups) <= _DIRECT_BYTES
         shared = make if small else delayed(make, traverse=False)
         pieces = [(block, self.weights_of(span), span.start) for span, block in self._blocks]

@@ -35,7 +35,7 @@ class Tails(NamedTuple):
     width: NDArray[np.float64]
 
     def usual_range(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """Compressed values beyond these are wild, and set no deviation or color scale."""
+        """Compressed values beyond these are wild, and do not count towards a deviation."""
         return self.low - _USUAL_TAIL * self.width, self.high + _USUAL_TAIL * self.width
 
 

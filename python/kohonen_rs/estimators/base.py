@@ -124,7 +124,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 class UnitEstimator(Estimator):
-    """An estimator with units of its own, where the others have a map."""
+    """An estimator that trains units itself, rather than holding a `SOM` that does."""
 
     metric: str = "euclidean"
     feature_weights: ArrayLike | None = None

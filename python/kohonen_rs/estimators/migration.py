@@ -35,8 +35,9 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
     units = state["weights_" if is_map else "prototypes_"]
     weight, rows, moments = state.get("seen_", Seen())
     empty = np.asarray(state.get("empty_columns_", []), np.intp)
+    memory = state["memory_"]  # A map from weights had none.
     state |= {
-        "memory_": Memory(*state["memory_"]),
+        "memory_": Memory(*memory) if memory else Memory.blank(units[..., 0].size),
         "seen_": Seen(weight, rows, None if moments is None else Moments.from_flat(moments)),
         "wins_": state.get("wins_", np.zeros(units.shape[:-1])),
         # The list used to stay as it was when `partial_fit` brought values for a column.

@@ -19,12 +19,13 @@ from kohonen_rs.learning.epochs import Training
 from kohonen_rs.learning.geometry import Space
 from kohonen_rs.learning.history import continued
 from kohonen_rs.learning.online import Memory
+from kohonen_rs.learning.scaling import FROM_MOMENTS
 from kohonen_rs.learning.search import Codebook
 from kohonen_rs.learning.setup import Setup
 from kohonen_rs.learning.statistics import Moments, Seen
 from kohonen_rs.support import checks
 
-_LEAST_ROBUST_ROWS = 20
+_LEAST_FIRST_ROWS = 20
 """Fewer rows cannot place the quartiles by which a whole stream would be scaled."""
 
 
@@ -147,20 +148,21 @@ class Quantizer(UnitEstimator):
     def _set_up_stream(self, X: Any, weights: Any, moments: bool = False) -> Setup:
         """The table of a `partial_fit`, be it the first or a later one."""
         if self.__sklearn_is_fitted__():
-            table = self._matched(X).weighted(weights).threaded(self.n_jobs).encoded()
-            seed = checks.seed(self.random_state)
-            return Setup.resumed(table, super().space_, self.scale, self.seen_, seed)
+            plain = self._matched(X).weighted(weights).threaded(self.n_jobs)
+            space, seed = super().space_, checks.seed(self.random_state)
+            return Setup.resumed(plain, space, self.scale, self.seen_, seed, self._units)
         setup = self._set_up(X, weights, moments=moments, stream=True)
-        if setup.table.encoding.tails is not None and setup.seen.rows < _LEAST_ROBUST_ROWS:
+        measured_once = setup.space.scale is not None and self.scale not in FROM_MOMENTS
+        if measured_once and setup.seen.rows < _LEAST_FIRST_ROWS:
             raise ValueError(
-                "scale='robust' is measured on the first call of partial_fit, which needs "
-                f"at least {_LEAST_ROBUST_ROWS} rows; X has {setup.seen.rows}"
+                f"with scale={self.scale!r} the columns are weighed on the first call of "
+                f"partial_fit; give at least {_LEAST_FIRST_ROWS} rows, not {setup.seen.rows}"
             )
         return setup
 
     def _current_units(self, setup: Setup) -> Floats:
         """Where a stream goes on from. A feature that was empty starts at its first mean."""
-        units = self.encoding_.compressed(self._units)
+        units = setup.table.encoding.compressed(self._units)
         if len(empty := self.empty_columns_):
             units = units.astype(np.float64)
             units[:, empty] = Moments.of(setup.table).mean[empty]

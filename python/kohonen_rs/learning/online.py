@@ -163,7 +163,7 @@ def falling_rate(
 ) -> tuple[Schedule, bool]:
     """A quantizer's rate, and whether each unit keeps its own. `first` may be None for the default.
 
-    The line ends just above 0, so that `partial_fit` still learns after the schedule.
+    It falls to a thousandth and not to 0, so that `partial_fit` still learns after the schedule.
     """
     own_rates = checks.choice("schedule", schedule, ("linear", "harmonic")) == "harmonic"
     default = harmonic if own_rates else linear

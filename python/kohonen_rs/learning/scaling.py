@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from kohonen_rs.data import Table, as_table
 from kohonen_rs.data.encoding import Encoding, Tails
-from kohonen_rs.data.table import Weights
 from kohonen_rs.learning.statistics import NO_VALUES, Moments
 
-SCALES = "standard", "minmax", "robust"
+FROM_MOMENTS = "standard", "minmax"
+SCALES = *FROM_MOMENTS, "robust"
 
 _ROUNDING = {np.dtype(np.float32): 5e-7, np.dtype(np.float64): 1e-13}
 """Values this close, relative to their size, differ by rounding alone: a few steps of float32, or
@@ -32,49 +32,47 @@ class Scaling(NamedTuple):
     scale: NDArray[np.float64]
 
 
-def from_moments(scale: str | None, moments: Moments, table: Table) -> Scaling | None:
-    """The "standard" or "minmax" scaling, or for None just the weight of the categories."""
+def from_moments(scale: str, moments: Moments, table: Table) -> Scaling:
+    """The "standard" or "minmax" scaling."""
     if not moments.weight.any():
         raise ValueError(NO_VALUES)
-    if scale is None and not table.encoding.categories:
-        return None
     low, high = (np.where(moments.weight > 0, end, 0.0) for end in (moments.low, moments.high))
-    if scale is None:
-        offset, spread = np.zeros(len(low)), np.ones(len(low))
-    else:
-        offset, spread = (
-            (low, high - low) if scale == "minmax" else (moments.mean, moments.deviation)
-        )
-        # A constant column keeps its size, and rounding noise must stay as small as it is.
-        noise = np.maximum(1, np.abs(high))
-        spread = np.where(_differ(low, high, table.dtype), spread, np.where(high > low, noise, 1))
-        spread = np.where(spread > 1e-300, spread, 1.0)
+    offset, spread = (low, high - low) if scale == "minmax" else (moments.mean, moments.deviation)
+    # A constant column keeps its size, and rounding noise must stay as small as it is.
+    noise = np.maximum(1, np.abs(high))
+    spread = np.where(_differ(low, high, table.dtype), spread, np.where(high > low, noise, 1))
+    spread = np.where(spread > 1e-300, spread, 1.0)
     return Scaling(offset, _with_categories(spread, moments.deviation, table.encoding))
 
 
 def robust(plain: Table) -> tuple[Tails, Scaling]:
-    """Where the tails of a table's features begin, and the standard scaling once they are short.
+    """Where the tails of a table's features begin, and the standard scaling once they are short."""
+    tails, moments = _short_tailed(plain)
+    spread = np.maximum(moments.deviation, tails.width / _FARTHEST_STEP)
+    return tails, Scaling(moments.mean, _with_categories(spread, moments.deviation, plain.encoding))
 
-    Both come from a sample, and neither moves much for a few wild cells.
-    """
-    table, encoding = plain.encoded(), plain.encoding
-    count = max(256, min(_SAMPLE_ROWS, _SAMPLE_VALUES // table.features))
-    rows, weights = table.sample(count, 0)
-    sample = np.asfortranarray(table.take(rows), np.float64)
+
+def categories_alone(plain: Table) -> Scaling:
+    """For `scale=None`: numbers stay as they are, and categories are weighed against them."""
+    deviation = _short_tailed(plain)[1].deviation
+    spread = _with_categories(np.ones(len(deviation)), deviation, plain.encoding)
+    return Scaling(np.zeros(len(deviation)), spread)
+
+
+def _short_tailed(plain: Table) -> tuple[Tails, Moments]:
+    """The tails of a sample, and its moments with those compressed. Wild cells hardly count."""
+    encoding = plain.encoding.with_tails(None)
+    count = max(256, min(_SAMPLE_ROWS, _SAMPLE_VALUES // encoding.features))
+    rows, weights = plain.sample(count, 0)
+    sample = np.asfortranarray(encoding.encode(plain.take(rows)), np.float64)
     if np.isinf(sample).any():
-        raise ValueError(f"{table.name} contains infinity")
-    tails = tails_of(sample, weights, table.dtype)
+        raise ValueError(f"{plain.name} contains infinity")
+    tails = Tails(*np.array([_tail(column, weights, plain.dtype) for column in sample.T]).T.copy())
     short = encoding.with_tails(tails).compressed(sample).clip(*tails.usual_range())
     moments = Moments.of(as_table(short).weighted(weights))
     if not moments.weight.any():
         raise ValueError(NO_VALUES)
-    spread = np.maximum(moments.deviation, tails.width / _FARTHEST_STEP)
-    return tails, Scaling(moments.mean, _with_categories(spread, moments.deviation, encoding))
-
-
-def tails_of(sample: NDArray[np.float64], weights: Weights, dtype: Any) -> Tails:
-    """Where the tails of each column begin. `dtype` is the precision that the values came in."""
-    return Tails(*np.array([_tail(column, weights, dtype) for column in sample.T]).T.copy())
+    return tails, moments
 
 
 def _tail(column: NDArray[np.float64], weights: Any, dtype: Any) -> tuple[float, float, float]:
@@ -105,7 +103,11 @@ def _quantiles(values: NDArray[np.float64], weights: Any, shares: list[float]) -
 
 def _differ(a: Any, b: Any, dtype: Any) -> Any:
     """Whether by more than rounding."""
-    return np.abs(a - b) > _ROUNDING[dtype] * np.maximum(np.abs(a), np.abs(b))
+    with np.errstate(over="ignore"):
+        # A float32 column of a float64 table shows by fractions that float32 holds exactly.
+        single = (np.float32(a) == a) & (np.float32(b) == b) & ((a - b) % 1 != 0)
+    share = np.where(single, _ROUNDING[np.dtype(np.float32)], _ROUNDING[dtype])
+    return np.abs(a - b) > share * np.maximum(np.abs(a), np.abs(b))
 
 
 def _with_categories(

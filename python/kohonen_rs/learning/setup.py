@@ -3,14 +3,20 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from kohonen_rs.data import Table
 from kohonen_rs.data.columns import require_same_columns
-from kohonen_rs.data.encoding import Encoding
+from kohonen_rs.data.convert import Floats
+from kohonen_rs.data.encoding import Encoding, Tails
 from kohonen_rs.learning import scaling
 from kohonen_rs.learning.geometry import Space
 from kohonen_rs.learning.online import Feed
 from kohonen_rs.learning.statistics import Seen
 from kohonen_rs.support import checks
+
+_ALIKE = 1e-6
+"""Units that differ by this share of their size differ by the rounding of float32 steps alone."""
 
 
 @dataclass(frozen=True)
@@ -31,23 +37,37 @@ class Setup:
         """For a model's first table. `moments` has them taken even if the scaling needs none."""
         require_same_columns(plain.columns, "feature_weights", feature_weights)
         space = space_for(plain.encoding, metric, feature_weights)
-        if scale is not None and checks.choice("scale", scale, scaling.SCALES) == "robust":
-            tails, (offset, spread) = scaling.robust(plain)
-            plain.encoding = plain.encoding.with_tails(tails)
-            table = plain.encoded()
-            return cls(
-                table, space._replace(offset=offset, scale=spread), Seen.of(table, moments), seed
-            )
+        scale = None if scale is None else checks.choice("scale", scale, scaling.SCALES)
+        if scale == "robust":
+            tails, found = scaling.robust(plain)
+            plain.encoding, space = plain.encoding.with_tails(tails), _scaled(space, found)
+        elif scale is None and plain.encoding.categories:
+            space = _scaled(space, scaling.categories_alone(plain))
         table = plain.encoded()
-        seen = Seen.of(table, moments or scale is not None or bool(table.encoding.categories))
-        return cls(table, _rescaled(space, scale, seen, table), seen, seed)
+        seen = Seen.of(table, moments or scale in scaling.FROM_MOMENTS)
+        return cls(table, _following(space, scale, seen, table), seen, seed)
 
     @classmethod
-    def resumed(cls, table: Table, space: Space, scale: Any, before: Seen, seed: int) -> Self:
-        """For a further table of a stream. The scaling follows while the moments are kept up."""
+    def resumed(
+        cls, plain: Table, space: Space, scale: Any, before: Seen, seed: int, units: Floats
+    ) -> Self:
+        """For a further table of a stream, which the model's `units` have not seen yet.
+
+        A standard or minmax scaling follows the rows while their moments are kept up. A robust one
+        stays, but for the features that were empty or constant so far, which it measures now.
+        """
+        tails, unmeasured = plain.encoding.tails, False
+        if tails is not None and len(units) > 1:
+            unmeasured = np.ptp(units, axis=0) <= _ALIKE * np.abs(units[0])
+        if tails is not None and np.any(unmeasured):
+            new_tails, found = scaling.robust(plain)
+            tails = Tails(*np.where(unmeasured, new_tails, tails))
+            offset, spread = np.where(unmeasured, found, (space.offset, space.scale))
+            plain.encoding = plain.encoding.with_tails(tails)
+            space = _scaled(space, scaling.Scaling(offset, spread))
+        table = plain.encoded()
         seen = before.including(table)
-        follows = table.encoding.tails is None
-        return cls(table, _rescaled(space, scale, seen, table) if follows else space, seen, seed)
+        return cls(table, _following(space, scale, seen, table), seen, seed)
 
     def feed(self, shuffle: Any, **targets: Any) -> Feed:
         """The rows for online steps, with their `classes` or `outputs`."""
@@ -63,9 +83,12 @@ def space_for(encoding: Encoding, metric: Any, feature_weights: Any) -> Space:
     return space._replace(feature_weights=space.feature_weights[encoding.column_of])
 
 
-def _rescaled(space: Space, scale: Any, seen: Seen, table: Table) -> Space:
-    if seen.moments is None:
+def _scaled(space: Space, found: scaling.Scaling) -> Space:
+    return space._replace(offset=found.offset, scale=found.scale)
+
+
+def _following(space: Space, scale: Any, seen: Seen, table: Table) -> Space:
+    """The space with the scaling of all rows so far, if it is one that follows their moments."""
+    if seen.moments is None or scale not in scaling.FROM_MOMENTS:
         return space
-    name = None if scale is None else checks.choice("scale", scale, ("standard", "minmax"))
-    offset, spread = scaling.from_moments(name, seen.moments, table) or (None, None)
-    return space._replace(offset=offset, scale=spread)
+    return _scaled(space, scaling.from_moments(scale, seen.moments, table))

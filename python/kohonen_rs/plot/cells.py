@@ -11,8 +11,9 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from matplotlib.colors import FuncNorm
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FormatStrFormatter, MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
 from kohonen_rs.estimators.som import SOM
@@ -118,6 +119,9 @@ def add_colorbar(ax: Axes, shapes: Any, label: str | None) -> None:
         thickness = 0.04 * max(1, height / width)
         box, side = (1 + thickness, 0, thickness, 1), "vertical"
     bar = ax.figure.colorbar(shapes, cax=ax.inset_axes(box), orientation=side)
+    if isinstance(shapes.norm, FuncNorm):  # Evenly spaced values would crowd one end.
+        bar.set_ticks(shapes.norm.inverse(np.linspace(0, 1, 5)))
+        bar.formatter = FormatStrFormatter("%.3g")
     bar.set_label(literal(label or ""))
     bar.ax.tick_params(labelsize="small")
 

@@ -1,33 +1,33 @@
 """Color scales that suit skewed values."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from matplotlib.colors import FuncNorm, Normalize
 
 from kohonen_rs.data.convert import Floats
-from kohonen_rs.data.encoding import Encoding
-from kohonen_rs.learning.scaling import tails_of
+
+_FAR_OUT = 3.0
+"""Tukey's outer fence, in distances between the quartiles. A normal sample stays inside it."""
+_STOPS = 21
 
 
 def color_scale(values: Floats) -> Normalize:
-    """Linear, unless the values have a tail, which is then compressed as by `scale="robust"`.
+    """Linear, unless some values lie far out and would leave the others a single color.
 
-    Wild values get the color at the end, and leave the others all the rest.
+    Half of the scale then goes by rank, and the other half is linear up to the fences.
     """
-    known = values[np.isfinite(values)].astype(np.float64).reshape(-1, 1)
+    known = values[np.isfinite(values)].astype(np.float64)
     if not len(known):
         return Normalize(0, 1)
-    tails = tails_of(known, None, np.dtype(np.float64))
-    if tails.low[0] <= known.min() and known.max() <= tails.high[0]:
-        return Normalize(known.min(), known.max())
-    alone = Encoding(1, tails=tails)
-    shown = alone.restored(alone.compressed(known).clip(*tails.usual_range()))
-    both_ways = partial(_of_any_shape, alone.compressed), partial(_of_any_shape, alone.restored)
-    return FuncNorm(both_ways, shown.min(), shown.max())
-
-
-def _of_any_shape(change: Callable[[Floats], Floats], values: Any) -> Floats:
-    return change(np.array(values, np.float64).reshape(-1, 1)).reshape(np.shape(values))
+    ranks = np.linspace(0, 1, _STOPS)
+    stops = np.quantile(known, ranks)
+    first, third = np.quantile(known, [0.25, 0.75])
+    fenced = stops.clip(first - _FAR_OUT * (third - first), third + _FAR_OUT * (third - first))
+    if first == third or np.array_equal(fenced, stops):
+        return Normalize(stops[0], stops[-1])
+    shades = (ranks + (fenced - fenced[0]) / np.ptp(fenced)) / 2
+    stops, distinct = np.unique(stops, return_index=True)
+    shades = shades[distinct]
+    both_ways = partial(np.interp, xp=stops, fp=shades), partial(np.interp, xp=shades, fp=stops)
+    return FuncNorm(both_ways, stops[0], stops[-1])

@@ -98,7 +98,7 @@ def component_planes(
     """One plane for each column, in the table's own values. Returns a flat array of the axes.
 
     A category shows each unit's commonest value, and a boolean its share of True. The colors of
-    a skewed column are spread by the logarithm along its tail, unless `norm` or `clim` is given.
+    a skewed column go partly by rank, unless `norm` or `clim` is given.
     """
     cells = Cells.of(som)
     chosen = feature_indices(som, range(som.n_features_in_) if features is None else features)

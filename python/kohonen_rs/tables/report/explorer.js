@@ -63,7 +63,7 @@ function raster(longestSide) {
   return { across, down, under };
 }
 
-// Layers: each gives a unit's color and its value as text, and has a legend.
+// Layers: each gives a unit's color and its value as text, a legend, and a short key for print.
 
 const classColor = (code) => data.palette[code % data.palette.length];
 
@@ -86,8 +86,9 @@ function numberLayer(layer) {
       if (shades[unit] === NO_SHADE) return "none";
       if (digits > 7 || Math.abs(value) >= 1e15) return value.toPrecision(4);
       const options = { maximumFractionDigits: Math.max(digits, 0), signDisplay: "negative" };
-      return value.toLocaleString("en-US", options);
+      return value.toLocaleString("en-US", { ...options, useGrouping: "min2" });
     },
+    key: () => [layer.ticks.length > 1 ? `${layer.ticks[0]} (dark) to ${layer.ticks.at(-1)}` : ""],
     legend() {
       const bar = element("canvas", { className: "ramp" });
       const under = Int32Array.from({ length: NO_SHADE }, (_, shade) => shade);
@@ -101,13 +102,15 @@ function numberLayer(layer) {
 // A class is paler where it has less of a unit.
 function classLayer(layer) {
   const [codes, shares] = [unpack(layer.codes, Int32Array), unpack(layer.shares, Uint8Array)];
-  const key = (name, code) => element("span", { className: "key" }, swatch(classColor(code)), name);
+  const entry = (name, code) =>
+    element("span", { className: "key" }, swatch(classColor(code)), name);
   const paled = (level, unit) => 255 - ((255 - level) * shares[unit]) / 100;
   return {
     name: layer.name,
     color: (unit) => (codes[unit] < 0 ? EMPTY : classColor(codes[unit]).map((c) => paled(c, unit))),
     text: (unit) => (codes[unit] < 0 ? "none" : `${layer.classes[codes[unit]]} ${shares[unit]}%`),
-    legend: () => (layer.classes.length > MOST_KEYS ? [] : layer.classes.map(key)),
+    legend: () => (layer.classes.length > MOST_KEYS ? [] : layer.classes.map(entry)),
+    key: () => layer.classes.slice(0, 6).map(entry),
   };
 }
 
@@ -167,7 +170,10 @@ const small = planes.map((layer) => {
   const [canvas, value] = [element("canvas", {}), element("span", { className: "value" })];
   paint(canvas, smallRaster, units.map(layer.color));
   const options = { type: "button", title: layer.name, onclick: () => showLayer(layer) };
-  const button = element("button", options, element("b", {}, layer.name), picture(canvas), value);
+  const breakable = layer.name.split(/(?<=_)/).flatMap((part) => [part, element("wbr", {})]);
+  const title = element("b", {}, ...breakable);
+  const key = element("span", { className: "printed" }, ...layer.key());
+  const button = element("button", options, title, picture(canvas), value, key);
   byId("planes").append(button);
   return { layer, button, value };
 });

@@ -47,7 +47,9 @@ def page(
     )
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     # Without "<", no text can close the element that holds the data.
-    data = json.dumps(_data(summary, cells, grouping, first, columns), separators=(",", ":"))
+    data = json.dumps(
+        _data(summary, cells, grouping, first, columns), separators=(",", ":"), allow_nan=False
+    )
     return body.format(
         policy=f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'",
         title=escape(title),
@@ -98,12 +100,13 @@ def _data(
 def _kind(grouping: Grouping) -> str:
     if grouping.natural:
         return (
-            "The clusters are <b>natural groups</b>: thin places in the data set "
-            f"{grouping.n_clusters} of them apart. Another number joins or splits these."
+            "The clusters are <b>natural groups</b>: the data has "
+            f"{grouping.n_clusters}, with few rows between them. "
+            "Another number joins or splits these."
         )
     return (
-        "The clusters are <b>segments</b>: compact parts of one cloud, which no clear gaps "
-        "set apart. Choose the number that serves you."
+        "The clusters are <b>segments</b>: compact parts of one cloud, with no clear gaps "
+        "between them. Choose the number that serves you."
     )
 
 

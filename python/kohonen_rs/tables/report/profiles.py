@@ -17,21 +17,23 @@ _TRAITS = 3
 def profiles(summary: Summary, clusters: Indices, columns: int) -> list[dict[str, Any]]:
     """An entry for each cluster of the units, with figures for the first `columns` columns."""
     sizes = np.bincount(clusters, summary.hits).astype(int)
-    means, features = summary.cells.pooled(clusters).means, summary.features.pooled(clusters).means
+    means, features = (
+        summary.columns.pooled(clusters).shared_means,
+        summary.features.pooled(clusters).shared_means,
+    )
     spread = np.where(summary.spread > 0, summary.spread, np.inf)
     scores = np.nan_to_num((features - summary.features.overall) / spread)
     labels = _labels(summary, clusters)
     found = []
     for cluster, size in enumerate(sizes):
         profile = _Profile(summary, means[cluster], features[cluster], scores[cluster])
-        # The means of one row would be that row.
-        figures = [profile.figure(at) if size > 1 else ("–", 0.0) for at in range(columns)]
+        figures = [profile.figure(at) for at in range(columns)]
         found.append(
             {
                 "rows": f"{size:,}",
                 "share": wording.share(size / sizes.sum()),
                 "line": profile.line() if size > 1 else ["No rows.", "A single row."][size],
-                "label": labels[cluster],
+                "label": labels[cluster] if size > 1 else "–",
                 "figures": [text for text, _ in figures],
                 "scores": [round(score, 1) for _, score in figures],
             }
@@ -94,7 +96,8 @@ def _labels(summary: Summary, clusters: Indices) -> list[str]:
         known = label.means[~np.isnan(label.means)]
         spread = float(known.std()) if len(known) else None
         return [
-            f"mean {wording.number(mean, spread)}" for mean in label.pooled(clusters).means[:, 0]
+            f"mean {wording.number(mean, spread)}"
+            for mean in label.pooled(clusters).shared_means[:, 0]
         ]
     if not isinstance(label, Classes):
         return [""] * count

@@ -39,6 +39,11 @@ class Sums(NamedTuple):
         return self.total / np.where(self.count > 0, self.count, np.nan)
 
     @property
+    def shared_means(self) -> Numbers:
+        """NaN for the mean of a single value, which would be that cell of the table."""
+        return np.where(self.count > 1, self.means, np.nan)
+
+    @property
     def overall(self) -> Numbers:
         means: Numbers = self.pooled(np.zeros(len(self.total), np.intp)).means[0]
         return means
@@ -66,17 +71,17 @@ class Summary:
         # Measuring from the units' middle keeps the digits of values that are far from 0.
         origin = np.median(som.codebook_.weights, axis=0).astype(np.float64)
         nothing = np.zeros(()), np.zeros(())
-        self.cells = self.features = Sums(*nothing)
+        self.columns = self.features = Sums(*nothing)
         squares = np.zeros(len(origin))
         for span in table.spans(table.encoded().copied_rows):
             block, units = table.take(span), self.units[span]
             features = self.encoding.encode(block, None) - origin
-            self.cells = self.cells.plus(Sums.of(units, size, block))
+            self.columns = self.columns.plus(Sums.of(units, size, block))
             self.features = self.features.plus(Sums.of(units, size, features))
             squares += np.nansum(features[units >= 0] ** 2, axis=0)
         count = np.maximum(self.features.count.sum(axis=0), 1)
         self.origin = origin
-        self.spread = np.sqrt(np.maximum(squares / count - self.features.overall**2, 0))
+        self.spread = np.sqrt(np.fmax(squares / count - self.features.overall**2, 0))
         """Each feature's standard deviation, with its tails compressed if the map's are."""
 
         self.label_name: str | None = None if label is None else label.name

@@ -2,7 +2,7 @@
 
 import math
 
-_LONGEST_NAME = 60
+_LONGEST_NAME = 80
 """In letters. Longer ones would crowd a table's cell."""
 
 
@@ -13,7 +13,8 @@ def number(value: float, spread: float | None = None) -> str:
     size = spread if spread is not None and 0 < spread < math.inf else abs(value) or 100
     digits = 2 - math.floor(math.log10(size))
     is_plain = -12 < digits < 8 and abs(value) < 1e15
-    text = format(value, f"z,.{max(digits, 0)}f" if is_plain else ".4g")
+    grouped = "," if abs(value) >= 10_000 else ""  # A year has no comma.
+    text = format(value, f"z{grouped}.{max(digits, 0)}f" if is_plain else ".4g")
     return text.replace("-", "−")
 
 
@@ -27,4 +28,5 @@ def share(part: float) -> str:
 
 def name(value: object) -> str:
     text = "".join(letter if letter.isprintable() else " " for letter in str(value))
-    return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 1]}…"
+    half = _LONGEST_NAME // 2  # Long names often differ only at one end.
+    return text if len(text) <= _LONGEST_NAME else f"{text[:half]}…{text[1 - half :]}"
