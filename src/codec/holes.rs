@@ -87,6 +87,13 @@ impl Holes {
         self.mask.get(place) == Some(&[1])
     }
 
+    /// The mask of one row, or nothing if the band has no holes.
+    pub fn in_row(&self, y: usize, width: usize) -> &[[u16; 1]] {
+        self.mask
+            .get(y * width..(y + 1) * width)
+            .unwrap_or_default()
+    }
+
     /// Those of a band's `values` that are not at holes.
     pub fn others<T: Copy>(&self, values: &[T]) -> impl Iterator<Item = T> {
         let kept = values.iter().enumerate().filter(|v| !self.contains(v.0));

@@ -11,8 +11,11 @@ const MOST_COLORS: usize = 32;
 /// Of the pixels at the edges of labeled regions, fewer than this share start a new region. In
 /// photos, and in smoothed text, more than a fifth differ from all their earlier neighbors.
 const MOST_NEW_SHARE: f64 = 0.1;
+/// If more than this share of those pixels are within one level of all their earlier neighbors,
+/// the regions are the steps of a smooth slope.
+const MOST_GENTLE_SHARE: f64 = 0.75;
 /// At most this many pairs of rows are looked at, spread over the image.
-const STRIPS: usize = 64;
+const STRIPS: usize = 32;
 /// And at most this many pixels of each row.
 const STRIP_WIDTH: usize = 1 << 14;
 
@@ -21,7 +24,8 @@ const STRIP_WIDTH: usize = 1 << 14;
 pub fn are_labels(image: &dyn Source) -> Result<bool> {
     let layout = image.layout();
     let (height, width) = (layout.height.min(2), layout.width.min(STRIP_WIDTH));
-    let (mut colors, mut edges, mut new) = (FxHashSet::default(), 0usize, 0usize);
+    let mut colors = FxHashSet::default();
+    let (mut edges, mut new, mut gentle) = (0u32, 0u32, 0u32);
     let spacing = layout.height.div_ceil(STRIPS);
     for top in (0..=layout.height - height).step_by(spacing) {
         let strip = image.pixels(Rect {
@@ -48,9 +52,18 @@ pub fn are_labels(image: &dyn Source) -> Result<bool> {
             // An image of one row is its own row above, where N is the pixel itself.
             let neighbors = [row[0], above[0], above[height - 1], above[2]];
             let same = neighbors.iter().filter(|&&other| other == row[1]).count();
-            edges += usize::from(same < neighbors.len());
-            new += usize::from(same == 0);
+            let is_near = |other: &u32| {
+                let mut pairs = other.to_le_bytes().into_iter().zip(row[1].to_le_bytes());
+                pairs.all(|(a, b)| a.abs_diff(b) <= 1)
+            };
+            if same < neighbors.len() {
+                edges += 1;
+                new += u32::from(same == 0);
+                gentle += u32::from(neighbors.iter().all(is_near));
+            }
         }
     }
-    Ok(colors.len() <= MOST_COLORS || (new as f64) < MOST_NEW_SHARE * edges as f64)
+    let is_rare = |count: u32, share: f64| f64::from(count) < share * f64::from(edges);
+    let are_regions = is_rare(new, MOST_NEW_SHARE) && is_rare(gentle, MOST_GENTLE_SHARE);
+    Ok(colors.len() <= MOST_COLORS || are_regions)
 }

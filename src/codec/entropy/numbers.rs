@@ -23,6 +23,20 @@ impl Numbers {
     const SYMBOLS: [u8; 196] = ranks(Self::STARTS.split_at(1).1);
     const RAW_BITS: [u8; 16] = [0, 0, 0, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 5, 6, 0];
 
+    /// Whether it has coded nothing yet.
+    #[inline(always)]
+    pub fn is_new(&self) -> bool {
+        self.small.is_new()
+    }
+
+    /// A model that starts from what this one has learned.
+    pub fn heir(&self) -> Self {
+        Self {
+            small: self.small.heir(),
+            large: self.large,
+        }
+    }
+
     /// A number below 2³³. From 2²¹ on it is stored raw.
     #[inline(always)]
     pub fn code_wide<S: Simd>(&mut self, simd: S, coder: &mut impl Coder, number: u64) -> u64 {

@@ -159,6 +159,8 @@ impl Default for SymbolModel {
 }
 
 impl SymbolModel {
+    /// An heir learns as fast as a model that has seen this many symbols.
+    const HEIR_SEEN: u16 = 12;
     /// Where the ends move after each symbol. No part can shrink below 1.
     const GOALS: [[i16; 16]; 16] = {
         let (mut goals, mut i) = ([[0; 16]; 16], 0);
@@ -169,6 +171,19 @@ impl SymbolModel {
         }
         goals
     };
+
+    #[inline(always)]
+    pub fn is_new(&self) -> bool {
+        self.seen == 0
+    }
+
+    /// A model that starts from this one's parts, and is quick to leave them.
+    pub fn heir(self) -> Self {
+        Self {
+            seen: self.seen.min(Self::HEIR_SEEN),
+            ..self
+        }
+    }
 
     /// The symbol whose part holds this unit. The last also takes what lies past its end.
     #[inline(always)]

@@ -50,7 +50,8 @@ impl<C> Bands<C> {
         })
     }
 
-    fn remember(&mut self, plane: Plane) {
+    fn remember(&mut self, mut plane: Plane) {
+        plane.finish();
         self.earlier.swap(0, 1);
         self.earlier[0] = plane;
     }

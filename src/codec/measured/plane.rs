@@ -29,8 +29,11 @@ impl Plane {
         for (y, row) in numbers.chunks(plane.width).enumerate() {
             let start = plane.begin_row(y);
             plane.values[start..][..row.len()].copy_from_slice(row);
-            for x in (0..row.len()).filter(|x| holes.contains(y * row.len() + x)) {
-                plane.fill_hole(holes, y, x);
+            let in_row = holes.in_row(y, row.len());
+            for x in (0..in_row.len()).filter(|&x| in_row[x] == [1]) {
+                let from_above = Self::is_filled_from_above(holes, (y, x), row.len());
+                let back = if from_above { plane.stride() } else { 1 };
+                plane.values[start + x] = plane.values[start + x - back];
             }
         }
         Ok(plane)
@@ -61,12 +64,16 @@ impl Plane {
         start
     }
 
-    /// Gives a hole the number above it, or the one on its left if that above is a hole too.
+    /// Fills the last row's left margin as that of every other row is, for later bands to look at.
+    pub fn finish(&mut self) {
+        let start = self.start(self.height - 1);
+        self.values[start - 1] = self.values[start];
+    }
+
+    /// A hole takes the number above it, or the one on its left if that above is a hole too.
     #[inline(always)]
-    pub fn fill_hole(&mut self, holes: &Holes, y: usize, x: usize) {
-        let at = self.start(y) + x;
-        let from_above = y > 0 && !holes.contains((y - 1) * self.width + x);
-        self.values[at] = self.values[at - if from_above { self.stride() } else { 1 }];
+    pub fn is_filled_from_above(holes: &Holes, (y, x): (usize, usize), width: usize) -> bool {
+        y > 0 && !holes.contains((y - 1) * width + x)
     }
 
     /// The numbers without the margins.
