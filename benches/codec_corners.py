@@ -50,6 +50,10 @@ def cases(side: int) -> Iterator[Case]:
         "gray and alpha": np.dstack([gray, gray.T]),
         "16-bit gray": deep[..., 1].copy(),
         "16-bit color": deep,
+        "int16": deep[..., 1].astype(np.int16) - 2000,
+        "float32": deep[..., 1] * np.float32(0.37),
+        "12 bands": np.dstack([deep, deep[::-1], deep // 2, deep + 99]),
+        "256 colors": np.asarray(Image.fromarray(photo).quantize().convert("RGB")),
         "bool": gray > 110,
         "black and white bytes": (gray > 110) * np.uint8(255),
         "Fortran order": np.asfortranarray(photo),
@@ -67,7 +71,7 @@ def cases(side: int) -> Iterator[Case]:
         kinds[f"{thickness}×N"] = strip
         kinds[f"N×{thickness}"] = strip.swapaxes(0, 1).copy()
     yield from ((name, image, {}) for name, image in kinds.items())
-    for name in "photo", "gray", "noise", "flat", "screenshot", "1×N", "N×1":
+    for name in "photo", "gray", "noise", "flat", "screenshot", "256 colors", "1×N", "N×1":
         yield f"lossless {name}", kinds[name], {"lossless": True}
     for options in (
         {"quality": 1},
@@ -89,6 +93,8 @@ def cases(side: int) -> Iterator[Case]:
         yield " ".join(f"{name}={value}" for name, value in options.items()), photo, options
     yield "16-bit gray psnr=70", kinds["16-bit gray"], {"psnr": 70}
     yield "16-bit gray max_bytes", kinds["16-bit gray"], {"max_bytes": 100 + pixels // 4}
+    for name in "photo", "16-bit gray", "float32", "12 bands":
+        yield f"{name} max_error=4", kinds[name], {"max_error": 4}
     yield "bool max_bytes", kinds["bool"], {"max_bytes": 100 + pixels // 400}
     yield "bool method=blocks", kinds["bool"], {"method": "blocks"}
 

@@ -82,6 +82,84 @@ fn lossless_files_are_exact() {
 }
 
 #[test]
+fn bounded_files_are_the_same_at_every_level() {
+    let mut rng = Rng::new(4);
+    for (_, sample) in SampleType::NAMED {
+        let layout = Layout::new(37, 70, 5, sample);
+        let pixels = picture(layout, &mut rng);
+        let outcomes = available_levels().into_iter().map(|(_, level)| {
+            let runner = Runner::new(1).with_level(level);
+            let bytes = encoded(&runner, layout, &pixels, Goal::MaxError(3.0));
+            (decoded(&runner, &bytes), bytes)
+        });
+        let outcomes: Vec<_> = outcomes.collect();
+        assert!(outcomes.iter().all(|outcome| *outcome == outcomes[0]));
+    }
+}
+
+/// A golden file with a few changes to a tile or to its header, and with right checksums.
+fn mutated(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
+    let file = File::open(bytes, MAX_PIXELS).unwrap();
+    let tiles = (0..file.header.grid.count()).map(|number| file.tile(number).unwrap().to_vec());
+    let mut tiles: Vec<_> = tiles.collect();
+    let (count, in_header) = (tiles.len(), rng.below(4) == 0);
+    let tile = &mut tiles[rng.below(count)];
+    for _ in 0..rng.below(3) + usize::from(!in_header) {
+        // Most fields stand at the start of a tile.
+        let reach = tile.len().min(4 << rng.below(12));
+        let at = rng.below(reach);
+        match rng.below(8) {
+            0 => tile.truncate(at + 1),
+            1 => tile.insert(at, rng.bits() as u8),
+            2 => tile[at..].iter_mut().take(9).for_each(|byte| *byte = 255),
+            3 => tile[at] = rng.below(8) as u8,
+            _ => tile[at] ^= 1 << rng.below(8),
+        }
+    }
+    let encoded = Encoded::new(file.header.clone(), file.metadata(), tiles).unwrap();
+    let mut bytes = encoded.to_bytes().unwrap();
+    if in_header {
+        let end = File::header_size(&bytes).unwrap() - 4;
+        bytes[6 + rng.below(9)] = [1, 2, 4, 8, 16, 32, rng.below(128) as u8][rng.below(7)];
+        let checksum = crc32fast::hash(&bytes[..end]).to_le_bytes();
+        bytes[end..][..4].copy_from_slice(&checksum);
+    }
+    bytes
+}
+
+/// Decodes mutations of each golden file. Any may be refused, but none may panic.
+fn survive_mutations(rounds: u64) {
+    const MOST_PIXELS: usize = 1 << 15;
+    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/codec/golden"));
+    let (runner, mut outcomes) = (Runner::new(1), [0; 2]);
+    for entry in folder.unwrap() {
+        let golden = std::fs::read(entry.unwrap().path()).unwrap();
+        for seed in 0..rounds {
+            let mut rng = Rng::new(seed);
+            let bytes = mutated(&golden, &mut rng);
+            let pixels = File::open(&bytes, MOST_PIXELS).and_then(|file| {
+                let halvings = rng.below(6).saturating_sub(2) as u32;
+                file.decode(&runner, file.layout().area(), halvings)
+            });
+            outcomes[usize::from(pixels.is_ok())] += 1;
+        }
+    }
+    println!("refused and decoded: {outcomes:?}");
+    assert!(outcomes.iter().all(|&count| count > rounds));
+}
+
+#[test]
+fn damage_behind_right_checksums_is_survived() {
+    survive_mutations(30);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn much_damage_behind_right_checksums_is_survived() {
+    survive_mutations(10_000);
+}
+
+#[test]
 fn an_interrupt_stops_decoding() {
     let layout = Layout::new(9, 9, 1, SampleType::U8);
     let bytes = encoded(&Runner::new(1), layout, &[7; 81], Goal::Lossless);

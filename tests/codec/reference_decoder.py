@@ -26,40 +26,64 @@ class Fields(io.BytesIO):
 
 
 def decode(data):
-    """The samples, as integers of the shape (height, width, channels)."""
+    """The samples, in the shape (height, width, channels)."""
     file = Fields(data)
-    assert file.read(5) == b"\x8bKOH\x01"
+    assert file.read(5) in (b"\x8bKOH\x01", b"\x8bKOH\x02")
     header = Fields(file.sized())
     file.check(data[: file.tell()])
-    height, width, channels, bits, _, tall, wide, limit = (header.number() for _ in range(8))
+    height, width, channels, bits, flags, tall, wide, limit = (header.number() for _ in range(8))
     table = header.sized()
     for _ in range(2 * header.number()):
         header.sized()
-    colors = 1 if channels < 3 else 3
+    signed = bool(flags & 4)
+    colors = channels - (channels in (2, 4) and not flags & 6)
     image, lossy = np.zeros((height, width, channels), int), np.zeros((height, width), bool)
     for index, (top, left) in enumerate(product(range(0, height, tall), range(0, width, wide))):
         tile = Fields(file.read(header.number()))
         file.check(index.to_bytes(4, "little") + tile.getvalue())
         area = np.s_[top : top + tall, left : left + wide]
-        out, method = image[area], tile.read(1)[0]
-        if channels > colors:
-            out[..., colors:] = lossless(tile.sized(), *out.shape[:2], 1, bits)
-        lossy[area], shape = method == 1, (*out.shape[:2], colors)
-        if method == 0:
-            out[..., :colors] = lossless(tile.read(), *shape, bits)
-        elif method == 1:
-            out[..., :colors] = PYRAMID["pyramid"](tile, *shape)
-        else:
-            out[..., :colors] = blocks(tile.read(), Fields(table), *shape, bits)
+        lossy[area] = tile.getvalue()[0] in (1, 3)
+        fill_tile(image[area], tile, Fields(table), colors, bits, signed)
     assert not file.read()
     if limit and bits == 8:
         PYRAMID["smooth"](image[..., :colors].swapaxes(0, 1), lossy.T, wide, limit)
         PYRAMID["smooth"](image[..., :colors], lossy, tall, limit)
-    return image
+    return image.astype("u4").view("f4") if bits == 32 else image - 32768 * signed
+
+
+def fill_tile(out, tile, table, colors, bits, signed):
+    method, size = tile.read(1)[0], out.shape[:2]
+    if method == 6:
+        out[:] = indexed(tile.read(), *out.shape, bits)
+        return
+    if out.shape[2] > colors:
+        out[..., colors:] = lossless(tile.sized(), *size, 1, bits)
+    is_hole, words = holes(tile.sized() if method in (4, 5) else b"", *size, colors)
+    if method == 0 and colors == 3:
+        samples = lossless(tile.read(), *size, 3, bits)
+    elif method == 0:
+        streams = [*(tile.sized() for _ in range(colors - 1)), tile.read()]
+        samples = np.dstack([lossless(stream, *size, 1, bits) for stream in streams])
+    elif method == 1:
+        samples = PYRAMID["pyramid"](tile, *size, colors)
+    elif method == 2:
+        samples = blocks(tile.read(), table, *size, colors, bits)
+    elif method == 3:
+        samples = PYRAMID["pyramid"](tile, *size, colors, perceptual=True)
+    elif method == 4:
+        samples = PYRAMID["deep"](tile, *size, colors)
+    else:
+        samples = Measured(tile.read(), is_hole).read(bits, signed)
+    out[..., :colors] = np.where(is_hole, words % 2**bits, samples)
 
 
 def log2(value):
     return int(value).bit_length() - 1
+
+
+def half_octaves(a):
+    k = log2(max(a, 2)) - 1
+    return 2 * k + (a >> k)
 
 
 class RangeCoder:
@@ -88,12 +112,22 @@ class RangeCoder:
         p += ((bit * (2**22 - 1) - p) * (2**17 // (2 * n + 3))) >> 16
         self.bit_models[context] = p, min(n + 1, 255)
 
-    def bit(self, context):
-        split = (self.range >> 22) * max(self.bit_models[context][0], 1)
+    def word(self):
+        return self.raw(16) << 16 | self.raw(16)
+
+    def decide(self, p):
+        split = (self.range >> 22) * max(p, 1)
         bit = int(self.code < split)
         self.choose(*((0, split) if bit else (split, self.range - split)))
-        self.learn(context, bit)
         return bit
+
+    def bit(self, context):
+        self.learn(context, bit := self.decide(self.bit_models[context][0]))
+        return bit
+
+    def inherit(self, context, parent):
+        if self.bit_models[context][1] == 0:
+            self.bit_models[context] = self.bit_models[parent][0], 2
 
     def symbol(self, context):
         (ends, n), unit = self.symbol_models[context], self.range >> 15
@@ -113,6 +147,10 @@ class RangeCoder:
         start = COUNT_STARTS[s]
         return s if s < 3 else start + self.raw(log2(COUNT_STARTS[s + 1] - start))
 
+    def wide_count(self, context):
+        count = self.count(context)
+        return count if count < 2**21 else self.raw(1) << 32 | self.word()
+
 
 def lossless(data, height, width, channels, bits):
     coder = RangeCoder(data)
@@ -131,8 +169,10 @@ def lossless(data, height, width, channels, bits):
     return np.array(values)[np.clip(v, 0, len(values) - 1)]
 
 
-def two_colors(coder, height, width):
+def two_colors(coder, height, width, above=0):
+    """`above` is the three rows above the picture."""
     bits = np.zeros((height + 3, width + 8), int)
+    bits[:3, 4:-4] = above
     for y in range(3, height + 3):
         plain = False
         for start in range(4, width + 4, 16):
@@ -143,8 +183,7 @@ def two_colors(coder, height, width):
                 up3, up2, up1, row = (line[x - 4 : x + 4] for line in bits[y - 3 : y + 1])
                 context = (*up3[3:6], *up2[2:7], *up1[1:8], *row[:4])
                 parent = (*up2[3:6], *up1[2:7], *row[2:4])
-                if coder.bit_models[context][1] == 0:
-                    coder.bit_models[context] = coder.bit_models[parent][0], 2
+                coder.inherit(context, parent)
                 young = coder.bit_models[context][1] < 16
                 bits[y, x] = bit = coder.bit(context)
                 if young:
@@ -210,10 +249,9 @@ class Predicted:
         for c, (w, n, nw, ne) in enumerate(zip(*neighbors, strict=True)):
             a = abs(w - nw) + abs(n - nw) + abs(n - ne)
             a += misses[y - 1, x, c] + misses[y - 1, x + 1, c] + 2 * misses[y, x - 1, c]
-            k = log2(max(a, 2)) - 1
             first_hint = 1 + (ne > n) - (ne < n) + 3 * (w > n)
             hint = min(log2(2 * misses[y, x, c - 1] + 1), 5) if c else first_hint
-            z = self.coder.count((c, hint, min(2 * k + (a >> k), 19)))
+            z = self.coder.count((c, hint, min(half_octaves(a), 19)))
             misses[y, x, c] = (z + 1) // 2
             value = sorted([w, n, w + n - nw])[1] + (-1) ** z * misses[y, x, c]
             values.append(max(-self.largest, min(value, self.largest)))
@@ -225,6 +263,118 @@ def mixed(hash_, *pixels):
         word = sum(value << 20 * i for i, value in enumerate(reversed(pixel)))
         hash_ = ((hash_ << 23 | hash_ >> 41) + word) * 0x9E3779B97F4A7C15 % 2**64
     return hash_
+
+
+class Indices(Predicted):
+    def pixel(self, y, x, neighbors):
+        coder, b, ((w,), (n,)) = self.coder, self.largest.bit_length(), neighbors[:2]
+        index = 0
+        for place in range(b):
+            parent = "shade", (w + n) // 2 >> max(b - 4, 0), place, index
+            pair = [("beside", color, place, index) for color in (w, n)]
+            for context in pair:
+                coder.inherit(context, parent)
+            bit = coder.decide(sum(coder.bit_models[context][0] for context in pair) // 2)
+            for context in parent, *pair:
+                coder.learn(context, bit)
+            index = 2 * index + bit
+        return (min(index, self.largest),)
+
+
+def indexed(data, height, width, channels, bits):
+    coder = RangeCoder(data)
+    colors = [[coder.raw(bits) for _ in range(channels)] for _ in range(coder.raw(8) + 1)]
+    return np.array(colors)[Indices(coder, 1, len(colors) - 1, True).read(height, width)[..., 0]]
+
+
+def holes(data, height, width, colors):
+    """Which samples are holes, and their words."""
+    coder, tall, last, other = RangeCoder(data), np.zeros((3, width), int), 0, 0
+    is_hole, words = np.zeros((2, height, width, colors), int)
+    for c in range(colors):
+        kind = coder.raw(2)
+        if kind == 1:
+            is_hole[..., c] = is_hole[..., c - 1]
+        elif kind > 1:
+            tall = np.vstack([tall, two_colors(coder, height, width, tall[-3:])])
+            is_hole[..., c] = tall[-height:]
+        for y, x in np.argwhere(is_hole[..., c]):
+            if not coder.bit("last"):
+                last, other = other if coder.bit("other") else coder.word(), last
+            words[y, x, c] = last
+    return is_hole, words
+
+
+class Measured:
+    # Channels back, rows up and columns to the right.
+    TAPS = (
+        *((0, 0, -1), (0, 0, -2), (0, 1, -1), (0, 1, 1), (0, 2, 0), (0, 2, 1)),
+        *((1, 0, 0), (1, 0, -1), (1, 1, -1), (1, 1, 1), (2, 0, 0), (2, 0, -1)),
+    )
+
+    def __init__(self, data, is_hole):
+        self.coder, self.is_hole = RangeCoder(data), is_hole
+        self.numbers, self.misses, self.latest = defaultdict(int), defaultdict(int), {}
+
+    def read(self, bits, signed):
+        channels = range(self.is_hole.shape[2])
+        return np.dstack([self.words(c, bits, signed) for c in channels])
+
+    def words(self, c, bits, signed):
+        coder, (height, width, _) = self.coder, self.is_hole.shape
+        unit = float(np.uint32(coder.word() if coder.raw(1) else 0).view("f4"))
+        low, largest, t = coder.word(), coder.word(), coder.raw(16)
+        gaps = [coder.wide_count(("gap", c)) + 1 for _ in range(coder.raw(1) * (largest + 1))]
+        weights = [coder.raw(12) - 2048 for _ in range(12 * coder.raw(1))]
+        numbers = np.zeros((height, width), int)
+        for y, x in np.ndindex(height, width):
+            numbers[y, x] = self.numbers[c, y, x] = self.number((c, y, x), largest, t, weights)
+        marks = (low + ((np.cumsum(gaps) - 1)[numbers] if gaps else numbers)).astype("i4")
+        if bits == 32 and unit:
+            return (marks * unit).astype("f4").view("u4")
+        if bits == 32:
+            return np.where(marks < 0, marks ^ (2**31 - 1), marks).view("u4")
+        words = np.floor(marks * unit + 32768 * signed + 0.5) if unit else marks
+        return np.clip(words, 0, 2**bits - 1).astype(int)
+
+    def number(self, place, largest, t, weights):
+        (c, y, x), step = place, 2 * t + 1
+
+        def at(back, up, right):
+            if back == up == 0 and x + right < 0:
+                return self.numbers[c, y - 1, 0]
+            column = min(max(x + right, 0), self.is_hole.shape[1] - 1)
+            return self.numbers[c - back, y - up, column]
+
+        def missed(*places):
+            return sum(self.misses[c - back, y - up, x + right] for back, up, right in places)
+
+        w, n, nw, ne = at(0, 0, -1), at(0, 1, 0), at(0, 1, -1), at(0, 1, 1)
+        if self.is_hole[y, x, c]:
+            return w if y == 0 or self.is_hole[y - 1, x, c] else n
+        p = sorted([w, n, w + n - nw])[1]
+        if weights and y >= 2:
+            taps = (at(*tap) - at(tap[0], 1, 0) for tap in self.TAPS)
+            p = n + (128 + sum(a * b for a, b in zip(weights, taps, strict=True)) >> 8)
+        p, k = min(max(p, 0), largest), log2(step) + 1
+        activity = (abs(n - nw) + abs(n - ne) >> k) + (abs(w - nw) >> k)
+        activity += missed((0, 1, -1), (0, 1, 1), (0, 0, -2), (0, 2, 0), (0, 1, 2))
+        activity += 2 * missed((0, 0, -1), (0, 1, 0), (1, 0, 0))
+        level = min(half_octaves(activity), 71)
+        sides = [(v > p + t) - (v < p - t) for v in (w, n, ne) if level < 9]
+        z = self.coder.wide_count(self.prepared((level, *sides)))
+        if r := min(max(level - 16, 0) // 2, 24):
+            z = min(z << r | self.coder.raw(r), 2**33 - 1)
+        self.misses[place] = min((z + 1) // 2, 2**32 - 1)
+        return min(max(p + (-1) ** z * ((z + 1) // 2) * step, 0), largest)
+
+    def prepared(self, context):
+        models, latest = self.coder.symbol_models, self.latest.get(context[0])
+        if context not in models and latest:
+            models[context] = models[latest][0], min(models[latest][1], 12)
+            models["large", context] = models["large", latest]
+        self.latest[context[0]] = context
+        return context
 
 
 def unpacked(data, count, bits):

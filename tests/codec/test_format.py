@@ -38,9 +38,10 @@ def made_by_hand(height, width, side, tiles, bits=8):
 
 @each_golden
 def test_golden_files_keep_their_pixels(path):
-    """A file's name ends in the CRC-32 of its samples, as little-endian 16-bit numbers."""
-    pixels = codec.decode(path.read_bytes())
-    assert path.stem.endswith(f"-{zlib.crc32(pixels.astype('<u2').tobytes()):08x}")
+    """A file's name ends in the CRC-32 of its samples, as little-endian floats or 16-bit words."""
+    pixels = codec.decode(path)
+    samples = pixels.astype("<f4" if pixels.dtype.kind == "f" else "<u2")
+    assert path.stem.endswith(f"-{zlib.crc32(samples.tobytes()):08x}")
 
 
 @each_golden
@@ -65,7 +66,7 @@ def test_truncation_and_flipped_bits_are_always_noticed(path):
 
 
 @settings(max_examples=300, deadline=None, derandomize=True)
-@given(st.integers(0, 3), st.binary(max_size=200), st.sampled_from([1, 8, 16]))
+@given(st.integers(0, 7), st.binary(max_size=200), st.sampled_from([1, 8, 16]))
 def test_any_tile_with_a_right_checksum_gives_pixels_or_an_error(method, body, bits):
     try:
         outcome = codec.decode(made_by_hand(20, 30, 20, [bytes([method]) + body] * 2, bits)).shape
