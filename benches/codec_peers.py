@@ -1,14 +1,19 @@
-"""The codec beside JPEG, WebP, AVIF, PNG and libimagequant, on folders of PNG files.
+"""The codec beside JPEG, AVIF, JPEG XL, JPEG 2000 and other peers, on folders of images.
 
-    python benches/codec_peers.py size|speed|lossless|palette FOLDER
+    python benches/codec_peers.py perceptual|loading|size|speed|lossless|palette FOLDER
+    python benches/codec_peers.py deep FOLDER --pattern "*.tif"
 
-`speed` needs simplejpeg (libjpeg-turbo) and `palette` needs imagequant, both from PyPI.
+From PyPI, `perceptual` and `deep` need imagecodecs, `loading` and `speed` need simplejpeg
+(libjpeg-turbo), and `palette` needs imagequant. `perceptual` and `loading` build
+benches/perception with cargo.
 """
 
 import argparse
 import io
+import subprocess
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +26,9 @@ from kohonen_rs.codec.measure import from_jpeg, psnr, ssim, to_jpeg
 
 Images = list[np.ndarray]
 BITS_A_PIXEL = 0.25, 2.0
+# From a low quality to nearly lossless, in the two scores of `perceived`.
+PERCEIVED_SPANS = {"SSIMULACRA2": (50, 88), "butteraugli": (-np.log(2), -np.log(0.6))}
+HERE = Path(__file__).parent
 
 
 def saved(image: np.ndarray, quality: int, kind: str, **options: object) -> bytes:
@@ -73,6 +81,106 @@ def size(images: Images) -> None:
             curves = [curve(x, (encode(x, q) for q in qualities), measure) for x in photos]
             change = np.mean(list(map(size_change, anchors, curves)))
             print(f"{kind}, equal {tune}, {name}: {change:+.1f}%", flush=True)
+
+
+def perceived(original: np.ndarray, decoded: np.ndarray) -> tuple[float, float]:
+    """SSIMULACRA2, and minus the log of butteraugli's 3-norm. Higher is closer in both."""
+    command = ["cargo", "run", "--release", "--quiet", "--", str(original.shape[1])]
+    pair = original.tobytes() + decoded.tobytes()
+    answer = subprocess.check_output(command, input=pair, cwd=HERE / "perception")
+    ssimulacra2, butteraugli = map(float, answer.split())
+    return ssimulacra2, -np.log(butteraugli + 1e-6)
+
+
+def perceived_sizes(image: np.ndarray, files: Iterable[bytes], decode: Callable) -> list:
+    """For each score of `perceived`, the log of the size as a function of it."""
+    rows = np.array(sorted((np.log(len(f)), *perceived(image, decode(f))) for f in files))
+    sizes = []
+    for scores in rows.T[1:]:
+        rising = np.diff(np.maximum.accumulate(scores), prepend=-np.inf) > 0
+        sizes.append(PchipInterpolator(scores[rising], rows[rising, 0]))
+    return sizes
+
+
+def log_size_change(anchor: PchipInterpolator, other: PchipInterpolator, span: tuple) -> float:
+    """The mean over the part of `span` that both reach."""
+    low, high = max(span[0], anchor.x[0], other.x[0]), min(span[1], anchor.x[-1], other.x[-1])
+    scores = np.linspace(low, high, 50)
+    return float(np.mean(other(scores) - anchor(scores)))
+
+
+def perceptual(images: Images) -> None:
+    """The change in size from JPEG and from AVIF at equal perceived quality."""
+    from imagecodecs import jpegxl_decode, jpegxl_encode
+
+    def jpeg_xl(image: np.ndarray, distance: float) -> bytes:
+        return jpegxl_encode(image, distance=distance, effort=7, lossless=False)
+
+    avif, ours = partial(saved, kind="AVIF", subsampling="4:4:4"), (8, 25, 50, 75, 88, 94, 98)
+    codecs = {
+        "JPEG": (to_jpeg, from_jpeg, (15, 35, 65, 82, 92, 98)),
+        "AVIF": (avif, from_jpeg, (25, 40, 55, 70, 85, 95)),
+        "JPEG XL": (jpeg_xl, jpegxl_decode, (8, 5, 3, 1.7, 1, 0.5)),
+        ".koh": (codec.encode, codec.decode, ours),
+        ".koh, effort 9": (partial(codec.encode, effort=9), codec.decode, ours),
+    }
+    sizes = {
+        name: [perceived_sizes(x, (encode(x, q) for q in qualities), decode) for x in images]
+        for name, (encode, decode, qualities) in codecs.items()
+    }
+    for column, (measure, span) in enumerate(PERCEIVED_SPANS.items()):
+        for name, anchor in product(codecs, ("JPEG", "AVIF")):
+            pairs = zip(sizes[anchor], sizes[name], strict=True)
+            change = np.mean([log_size_change(a[column], b[column], span) for a, b in pairs])
+            if name != anchor:
+                print(f"equal {measure}, {name} from {anchor}: {100 * np.expm1(change):+.1f}%")
+
+
+def loading(images: Images) -> None:
+    """Decoding on one thread at the SSIMULACRA2 of JPEG's quality 90, whole and reduced."""
+    from simplejpeg import decode_jpeg, decode_jpeg_header
+
+    def as_good_as(jpeg: bytes, image: np.ndarray) -> bytes:
+        wanted = perceived(image, from_jpeg(jpeg))[0]
+        files = (codec.encode(image, quality) for quality in range(80, 101))
+        return next(file for file in files if perceived(image, codec.decode(file))[0] >= wanted)
+
+    def scaled_jpeg(data: bytes, factor: int) -> np.ndarray:
+        height, width = (-(-side // factor) for side in decode_jpeg_header(data)[:2])
+        return decode_jpeg(data, min_height=height, min_width=width)
+
+    def through_pillow(data: bytes) -> object:
+        return Image.open(io.BytesIO(data)).load()
+
+    jpegs = [to_jpeg(image, 90) for image in images]
+    files = list(map(as_good_as, jpegs, images))
+    for factor in 1, 2, 4, 8:
+        ours = partial(codec.decode, reduce=factor, n_jobs=1)
+        theirs = partial(scaled_jpeg, factor=factor)
+        report_speed(f"reduce={factor}, libjpeg-turbo", theirs, jpegs, images)
+        report_speed(f"reduce={factor}, .koh", ours, files, images)
+        means = [np.asarray(Image.fromarray(image).reduce(factor)) for image in images]
+        closeness = np.mean(list(map(psnr, means, map(ours, files))))
+        print(f"reduce={factor}, .koh: {closeness:.1f} dB from the original's means")
+    report_speed("through Pillow, JPEG", through_pillow, jpegs, images)
+    report_speed("through Pillow, .koh on all threads", through_pillow, files, images)
+
+
+def deep(images: Images) -> None:
+    """Lossy 16-bit images beside JPEG 2000, from 1/25 to 2/5 of its lossless size."""
+    from imagecodecs import jpeg2k_decode, jpeg2k_encode
+
+    for image in (image for image in images if image.dtype == np.uint16):
+        exact_size = len(jpeg2k_encode(image, reversible=True))
+        for level in range(50, 100, 4):
+            peer = jpeg2k_encode(image, level=level, reversible=False)
+            if exact_size / 25 < len(peer) < exact_size / 2.5:
+                ours = codec.decode(codec.encode(image, max_bytes=len(peer)))
+                errors = [
+                    np.mean((image - x.astype(float)) ** 2) for x in (jpeg2k_decode(peer), ours)
+                ]
+                gain, rate = 10 * np.log10(errors[0] / errors[1]), 8 * len(peer) / image.size
+                print(f"{image.shape}, {rate:.2f} bits a sample: {gain:+.2f} dB over JPEG 2000")
 
 
 def report_speed(name: str, function: Callable, inputs: list, images: Images) -> None:
@@ -135,8 +243,19 @@ def palette(images: Images) -> None:
             report_speed(label, partial(reduce, count=count), images, images)
 
 
+def read(path: Path) -> np.ndarray:
+    if path.suffix != ".tif":
+        return np.asarray(Image.open(path))
+    # Pillow cannot hold 16 bits in color.
+    from imagecodecs import tiff_decode
+
+    return tiff_decode(path.read_bytes())
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (size, speed, lossless, palette)}
+    parts = {
+        part.__name__: part for part in (perceptual, loading, deep, size, speed, lossless, palette)
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=parts)
     parser.add_argument("folder", type=Path)
@@ -144,7 +263,7 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=1, help="take every n-th file")
     arguments = parser.parse_args()
     paths = sorted(arguments.folder.glob(arguments.pattern))[:: arguments.every]
-    parts[arguments.part]([np.asarray(Image.open(path)) for path in paths])
+    parts[arguments.part](list(map(read, paths)))
 
 
 if __name__ == "__main__":

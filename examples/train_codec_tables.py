@@ -1,8 +1,10 @@
 """Train the pyramid method's built-in tables from a folder of photos.
 
     python examples/train_codec_tables.py PHOTOS tables.bin
+    python examples/train_codec_tables.py PHOTOS perceptual.bin --perceptual --rounds 800
 
-src/codec/pyramid/tables.bin comes from these defaults and the 25 photos of the GB82 image set
+These commands make the two files in src/codec/pyramid/; the second starts from the built-in
+tables.bin. PHOTOS are the 25 of the GB82 image set
 (Gianni Rosato, CC0, github.com/gianni-rosato/gb82-image-set at commit 502f9f9). One seed gives
 the same bytes at every thread count and SIMD level. The tables are part of the `.koh` format: files
 made with one set cannot be read with another.

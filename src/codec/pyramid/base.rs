@@ -29,8 +29,8 @@ const CONTEXTS: [u64; 64] = {
     contexts
 };
 
-/// The activity at which the step stops growing: a slope of about 32 gray levels a sample.
-const MOST_ACTIVITY: i32 = 2047;
+/// The activity at which the step stops growing: a slope of about 16 gray levels a sample.
+const MOST_ACTIVITY: i32 = 1023;
 
 /// How a small image is coded sample by sample.
 #[derive(Clone, Copy)]
@@ -78,12 +78,6 @@ fn walk(
     let (mut from_above, mut busy_above) = (vec![0i32; width], vec![0u8; width]);
     let (mut steps, mut activities) = (vec![code.step; width], vec![0i32; width]);
     let mut row_before = vec![0i16; width];
-    let (ka, kb, kc, kd) = (
-        2.0f32 as i32,
-        4.0f32 as i32,
-        4.0f32 as i32,
-        (MOST_ACTIVITY as f32) as i32,
-    );
     for y in 0..height {
         let left_weight = if y == 0 { 8 } else { 6 };
         let (mut left, mut left_symbol) = (i32::from(samples[1]), usize::from(symbols[1]));
@@ -119,8 +113,8 @@ fn walk(
             let columns = steps.iter_mut().zip(&mut activities).zip(&mut row_before);
             for (((step, activity), before), s) in columns.zip(samples.windows(3)) {
                 let gap = |other: i16| i32::from(s[1].abs_diff(other));
-                let change = (ka * (gap(s[0]) + gap(s[2])) + kb * gap(*before)) >> 1;
-                *activity = ((kc * *activity + (8 - kc) * change) >> 3).min(kd);
+                let change = gap(s[0]) + gap(s[2]) + 2 * gap(*before);
+                *activity = ((3 * *activity + change) >> 2).min(MOST_ACTIVITY);
                 *step = code.step + ((code.step * code.growth * *activity) >> 12);
                 *before = s[1];
             }

@@ -105,6 +105,33 @@ impl Ladder {
         self.fine.halve(simd, &self.coarse)
     }
 
+    /// Blurs the finer level a little. A level is sharper than the means of the pixels that it stands
+    /// for, since doubling blurs it by about this much: 3/64 from each of the four neighbors.
+    pub fn soften(&mut self, simd: Level) -> Result<()> {
+        std::mem::swap(&mut self.coarse, &mut self.fine);
+        let (sharp, soft) = (&self.coarse, &mut self.fine);
+        let (width, height) = sharp.size;
+        soft.reset(sharp.size, height)?;
+        let blurred = |middle: i16, around: [i16; 4]| {
+            let sum = around
+                .into_iter()
+                .fold(middle.wrapping_mul(-4), i16::wrapping_add);
+            middle.wrapping_add((sum >> 4) - (sum >> 6))
+        };
+        dispatch!(simd, _ => for y in 0..height {
+            let [above, row, below] = [y.saturating_sub(1), y, (y + 1).min(height - 1)].map(|y| &sharp.row(y)[..width]);
+            let out = &mut soft.row_mut(y)[..width];
+            let columns = row.windows(3).zip(above[1..].iter().zip(&below[1..]));
+            for (out, (three, (&above, &below))) in out[1..].iter_mut().zip(columns) {
+                *out = blurred(three[1], [three[0], three[2], above, below]);
+            }
+            for x in [0, width - 1] {
+                out[x] = blurred(row[x], [row[x.saturating_sub(1)], row[(x + 1).min(width - 1)], above[x], below[x]]);
+            }
+        });
+        Ok(())
+    }
+
     /// Fills the rows that the blocks of the stripe at `top` reach, and that no earlier stripe filled.
     pub fn double_stripe(&mut self, simd: Level, short_filter: bool, top: usize) {
         if short_filter {

@@ -13,7 +13,7 @@ use super::base::{self, BaseCode};
 use super::canvas::{Canvas, Ladder, REACH, STRIPE};
 use super::kernels::{add_block, add_prediction, color_row, gray_row};
 use super::plane::level_size;
-use super::slopes::{self, mean_level, slope_level};
+use super::slopes::{self, SLOPE_LEVEL, mean_level};
 use super::syntax::{
     Context, GAINS, MOST_WINNERS, PlaneHeader, Syntax, Winner, cell_in_stripe, first_table,
     read_count,
@@ -112,15 +112,16 @@ impl LevelWinners {
 
 /// The memory in which one plane is decoded.
 #[derive(Default)]
-pub struct PlaneScratch {
+struct PlaneScratch {
     ladder: Ladder,
     winners: LevelWinners,
+    base_level: usize,
 }
 
 impl PlaneScratch {
     /// A finished row, padded to whole groups.
     #[inline(always)]
-    pub fn row(&self, y: usize) -> &[i16] {
+    fn row(&self, y: usize) -> &[i16] {
         self.ladder.fine.row(y)
     }
 
@@ -136,7 +137,7 @@ impl PlaneScratch {
 
 #[derive(Default)]
 struct TileScratch {
-    planes: Vec<PlaneScratch>,
+    planes: [PlaneScratch; 3],
     luma_mean: Ladder,
     slopes: Ladder,
 }
@@ -168,7 +169,7 @@ pub struct Decoding {
 
 impl Decoding {
     /// The width and height of the result.
-    pub fn output_size(&self) -> (usize, usize) {
+    fn output_size(&self) -> (usize, usize) {
         level_size(self.size, self.halvings)
     }
 
@@ -203,7 +204,7 @@ impl Decoding {
     /// Makes the smooth luma that chroma's prediction is measured from.
     fn smooth_luma(&self, base: &Canvas, base_level: usize, mean: &mut Ladder) -> Result<()> {
         mean.fine.halve(self.simd, base)?;
-        let level = mean_level().max(base_level + 1);
+        let level = mean_level(base_level);
         for _ in base_level + 1..level {
             mean.step_up(self.simd)?;
         }
@@ -211,7 +212,9 @@ impl Decoding {
     }
 
     fn make_stripe(&self, plane: &mut PlaneScratch, short_filter: bool, top: usize) {
-        let PlaneScratch { ladder, winners } = plane;
+        let PlaneScratch {
+            ladder, winners, ..
+        } = plane;
         let tables = self.tables();
         ladder.double_stripe(self.simd, short_filter, top);
         dispatch!(self.simd, simd => winners.add_stripe(simd, tables, &mut ladder.fine, top));
@@ -235,12 +238,13 @@ impl Decoding {
         let (plane, chroma, simd) = (&mut rest[0], index > 0, self.simd);
         let mut reader = Reader::new(stream);
         let header = PlaneHeader::read(self.syntax, &mut reader);
+        plane.base_level = header.base_level;
         let slope_code = (predicts && chroma)
             .then(|| slopes::read_code(&mut reader, self.size))
             .flatten();
         if let Some(code) = &slope_code {
             self.read_base(code, &mut reader, &mut slopes.fine)?;
-            self.enlarge(slopes, slope_level())?;
+            self.enlarge(slopes, SLOPE_LEVEL)?;
         }
         let code = BaseCode::of(&header, chroma, level_size(self.size, header.base_level));
         self.read_base(&code, &mut reader, &mut plane.ladder.fine)?;
@@ -284,7 +288,7 @@ impl Decoding {
 
     /// Decodes `count` planes, all but the last of which have a sized stream. `finished` is called
     /// with each range of rows that is ready, from the top down.
-    pub fn planes(
+    fn planes(
         &self,
         bytes: &[u8],
         count: usize,
@@ -293,9 +297,6 @@ impl Decoding {
         let (mut cursor, height) = (Cursor::new(bytes), self.output_size().1);
         let predicts = self.syntax == Syntax::Perceptual && count > 1;
         SCRATCH.with_borrow_mut(|scratch| {
-            if scratch.planes.len() < count {
-                scratch.planes.resize_with(count, PlaneScratch::default);
-            }
             for index in 0..count {
                 let stream = if index + 1 < count {
                     cursor.sized()?
@@ -306,6 +307,9 @@ impl Decoding {
             }
             let planes = &mut scratch.planes[..count];
             if self.halvings > 0 {
+                if planes[0].base_level >= self.halvings {
+                    planes[0].ladder.soften(self.simd)?;
+                }
                 finished(planes, 0..height);
                 return Ok(());
             }
@@ -341,9 +345,10 @@ impl Decoding {
                     prefetch(simd, line.as_ptr());
                 }
                 let out = &mut rows[y][..len];
-                match planes {
-                    [luma, u, v] => color_row(simd, self.syntax, [luma.row(y), u.row(y), v.row(y)], padded, out),
-                    _ => gray_row(simd, planes[0].row(y), out),
+                if let [luma, u, v] = planes {
+                    color_row(simd, self.syntax, [luma.row(y), u.row(y), v.row(y)], padded, out);
+                } else {
+                    gray_row(simd, planes[0].row(y), out);
                 }
             })
         })

@@ -3,60 +3,24 @@
 //! Blocks overlap and levels add up, so no choice is final. Each pass carries the remaining error
 //! down to every level, then improves the base image and the winners from coarse to fine.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::dispatch;
 
 use super::analysis::Analysis;
 use super::base::{self, BaseCode, Forecast};
+use super::clipping::Clipping;
+use super::measure::{BEST_STEP, Measure};
 use super::plane::{FloatPlane, Taps};
 use super::pursuit::{Pass, WinnerLayer};
 use super::settings::Settings;
 use super::slopes::Slopes;
-use super::syntax::{COARSEST_BASE, FINEST_BASE, PlaneHeader, Syntax, WHOLE_SHARE, write_count};
+use super::syntax::{COARSEST_BASE, FINEST_BASE, PlaneHeader, Syntax, write_count};
 use super::tables::EncoderTables;
 use crate::codec::entropy::ans::Writer;
 use crate::error::Result;
 use crate::parallel::Runner;
 
-/// The step of a base image over the scale. At high rates an even quantizer trades error for bits
-/// at the price of the scale if its step is √(6 / ln 2) times that.
-const STEP_OVER_SCALE: f32 = 2.9;
-/// A level is coded sample by sample if its detail is estimated to take more bits a sample than this.
-const DENSE_BITS: f32 = 0.6;
-/// Level 0 of chroma is searched if its squared detail exceeds `FAINT_DETAIL` squared scales by
-/// `LEAST_EXCESS` on average. Below that, photos have next to no winners there.
-const FAINT_DETAIL: f32 = 2.0;
-const LEAST_EXCESS: f32 = 0.01;
-
-/// What counts as error in one plane.
-pub struct Measure {
-    pub scale: f32,
-    /// For each level, the share of the scale that holds there. Errors count more where it is less.
-    pub shares: [f32; COARSEST_BASE + 1],
-    /// For each level, the importance of each cell's error. Empty if all count alike.
-    pub importances: Vec<FloatPlane>,
-    /// See [`BaseCode::growth`]. In the perceptual syntax it stands in for the base's importances.
-    pub step_growth: i32,
-    /// How far the errors of coarser levels are plain means, from 0 (least squares) to 1.
-    pub boxiness: f32,
-    pub light: Vec<FloatPlane>,
-}
-
-impl Measure {
-    pub fn squared_error(scale: f32) -> Self {
-        Self {
-            scale,
-            shares: [1.0; _],
-            importances: Vec::new(),
-            step_growth: 0,
-            boxiness: 0.0,
-            light: Vec::new(),
-        }
-    }
-
-    fn scale_of(&self, level: usize) -> f32 {
-        self.scale * self.shares[level]
-    }
-}
+/// A bound on [`Measure::light`] from below, where filters ring or luma aims beyond black.
+const LEAST_LIGHT: f32 = 10.0;
 
 /// Takes each finished plane of a tile: its index there, its stream and its fit.
 pub type Fitted<'a> = dyn FnMut(usize, Writer, Fit) + 'a;
@@ -79,7 +43,7 @@ impl<'a> Fitter<'a> {
     {
         let searches_level_0 = !analysis.chroma
             || self.settings.effort >= 8
-            || has_fine_detail(self.runner.level(), analysis, measure);
+            || measure.has_fine_detail(self.runner.level(), analysis);
         let start = |base_level| {
             Fit::new(
                 *self,
@@ -89,13 +53,11 @@ impl<'a> Fitter<'a> {
                 base_level,
             )
         };
-        let guess = densest_level(analysis, measure, self.settings.syntax());
+        let guess = measure.densest_level(analysis);
         let mut best = (f32::INFINITY, guess);
-        if self.settings.effort == 9 && (self.settings.syntax() == Syntax::Plain || 0.0f32 > 0.0) {
-            let quick = Settings {
-                effort: 4,
-                ..*self.settings
-            };
+        // The cost of a trial knows nothing of the perceptual measure's coarser levels.
+        if self.settings.effort == 9 && self.settings.syntax() == Syntax::Plain {
+            let quick = self.settings.with_effort(4);
             for level in (guess - 1).max(FINEST_BASE)..=(guess + 1).min(COARSEST_BASE) {
                 let mut fit = start(level);
                 fit.run(&quick.passes())?;
@@ -112,33 +74,6 @@ impl<'a> Fitter<'a> {
         self.most_winners = left.unwrap_or(0);
         left.is_some()
     }
-}
-
-/// The finest level whose detail is so dense that coding every sample beats winners.
-fn densest_level(analysis: &Analysis, measure: &Measure, syntax: Syntax) -> usize {
-    let dense = |&level: &usize| {
-        let detail = &analysis.details[level];
-        let mean = |plane: &FloatPlane| plane.sum(|w| w) / (plane.width * plane.height) as f32;
-        let importance = measure.importances.get(level).map_or(1.0, mean);
-        let factor = importance * ((1 << level) as f32 / measure.scale_of(level)).powi(2) / 4.0;
-        let bits = detail.sum(|value| (1.0 + factor * value * value).log2()) / 2.0;
-        bits > (if syntax == Syntax::Plain {
-            DENSE_BITS
-        } else {
-            0.6f32
-        }) * (detail.width * detail.height) as f32
-    };
-    (FINEST_BASE..COARSEST_BASE)
-        .find(dense)
-        .unwrap_or(COARSEST_BASE)
-}
-
-/// Whether level 0 has detail that is strong enough for winners.
-fn has_fine_detail(simd: Level, analysis: &Analysis, measure: &Measure) -> bool {
-    let (detail, factor) = (&analysis.details[0], measure.scale_of(0).powi(-2));
-    let excess =
-        dispatch!(simd, _ => detail.sum(|value| (factor * value * value - FAINT_DETAIL).max(0.0)));
-    excess > LEAST_EXCESS * (detail.width * detail.height) as f32
 }
 
 /// A plane as it is coded so far.
@@ -159,6 +94,8 @@ pub struct Fit<'a> {
     changes: Vec<FloatPlane>,
     /// What all passes have added to the level after the finest.
     pub coded_half: FloatPlane,
+    /// The pixels at which overshoot is no error.
+    pub clipping: Option<Clipping>,
 }
 
 impl<'a> Fit<'a> {
@@ -169,20 +106,7 @@ impl<'a> Fit<'a> {
         finest: usize,
         base_level: usize,
     ) -> Self {
-        let ratio = if fitter.settings.syntax() == Syntax::Plain {
-            STEP_OVER_SCALE
-        } else {
-            2.9f32
-        };
-        let base_step = ratio * 16.0 * measure.scale_of(base_level) / (1 << base_level) as f32;
-        let share = |level: usize| (WHOLE_SHARE as f32 * measure.shares[level]).round() as u32;
-        let header = PlaneHeader {
-            base_level,
-            scale: ((64.0 * measure.scale).round() as u32).clamp(1, 65535),
-            base_step: (base_step.round() as i32).clamp(1, 4095),
-            step_growth: measure.step_growth,
-            shares: std::array::from_fn(|level| share(level).clamp(1, WHOLE_SHARE)),
-        };
+        let header = measure.header(base_level);
         let size = |level: usize| analysis.levels[level].size();
         let layer =
             |level| WinnerLayer::new(&header, level, size(level), measure.importances.get(level));
@@ -201,6 +125,7 @@ impl<'a> Fit<'a> {
                 .map(FloatPlane::zeros)
                 .collect(),
             coded_half: FloatPlane::zeros(size(finest + 1)),
+            clipping: None,
         }
     }
 
@@ -221,6 +146,12 @@ impl<'a> Fit<'a> {
         Ok(())
     }
 
+    /// Lets the base image make up for the last changes to the winners. No pass may follow.
+    pub fn settle_base(&mut self) {
+        self.spread_error();
+        self.improve_base(true);
+    }
+
     pub fn base_level(&self) -> usize {
         self.header.base_level
     }
@@ -231,23 +162,27 @@ impl<'a> Fit<'a> {
 
     /// Brings the coarser levels' errors up to date.
     pub fn spread_error(&mut self) {
-        let light = &self.measure.light;
+        let (simd, light) = (self.fitter.runner.level(), &self.measure.light);
+        if let Some(clipping) = &mut self.clipping {
+            dispatch!(simd, _ => clipping.forgive(&mut self.errors[0]));
+        }
         for i in 1..self.errors.len() {
             let (finer, coarser) = self.errors.split_at_mut(i);
-            let taps = Taps::of(self.chroma, self.finest + i - 1)
-                .towards(Taps::BOX, self.measure.boxiness);
-            let source = if i == 1 && !light.is_empty() {
-                let lit = &mut self.changes[0];
-                lit.merge(&finer[0], |_, error| error);
-                lit.merge(&light[0], |error, light| error * (light - 0.5 * error));
-                &*lit
-            } else {
-                &finer[i - 1]
-            };
-            dispatch!(self.fitter.runner.level(), simd => source.halve_into(simd, taps, &mut coarser[0]));
+            let mut source = &finer[i - 1];
+            if let (1, Some(light)) = (i, light.first()) {
+                // The missing light is the error times the slope halfway to the coded sample.
+                let missing = &mut self.changes[0];
+                dispatch!(simd, _ => {
+                    missing.merge(source, |_, error| error);
+                    missing.merge(light, |error, light| error * (light - 0.5 * error));
+                });
+                source = missing;
+            }
+            let taps = self.measure.halving(self.chroma, self.finest + i - 1);
+            dispatch!(simd, simd => source.halve_into(simd, taps, &mut coarser[0]));
         }
         for (error, light) in self.errors.iter_mut().zip(light).skip(1) {
-            error.merge(light, |error, light| error / light.max(4.0));
+            dispatch!(simd, _ => error.merge(light, |missing, light| missing / light.max(LEAST_LIGHT)));
         }
     }
 
@@ -255,7 +190,7 @@ impl<'a> Fit<'a> {
         BaseCode::of(&self.header, self.chroma, self.base.size())
     }
 
-    pub fn improve_base(&mut self, wanted: bool) {
+    fn improve_base(&mut self, wanted: bool) {
         let (code, level) = (self.base_code(), self.header.base_level);
         let error = &self.errors[self.layers.len()];
         let change = &mut self.changes[self.layers.len()];
@@ -263,13 +198,12 @@ impl<'a> Fit<'a> {
             return change.fill(0.0);
         }
         let step = (code.step << level) as f32 / (16.0 * self.measure.scale_of(level));
-        let plain = self.fitter.settings.syntax() == Syntax::Plain;
-        let worth = if plain { step * step } else { 8.4f32 };
-        // A cell two levels down covers one sample of the base image.
-        let (base, importances) = (
-            &self.base,
-            self.measure.importances.get(level - 2).filter(|_| plain),
-        );
+        let (worth, importances) = match code.growth {
+            // A cell two levels down covers one sample of the base image.
+            0 => (step * step, self.measure.importances.get(level - 2)),
+            _ => (BEST_STEP * BEST_STEP, None),
+        };
+        let base = &self.base;
         let wanted = |Forecast { x, y, .. }| {
             let importance = importances.map_or(1.0, |importances| importances.row(y)[x]);
             (
@@ -301,6 +235,15 @@ impl<'a> Fit<'a> {
                 }
             });
             error.clear_margins();
+            // In luma, a threshold is in scales of level 0 at every level. Otherwise the coarser
+            // levels would take edges early that level 0 codes better.
+            let share = if self.chroma {
+                1.0
+            } else {
+                self.measure.shares[i]
+            };
+            let threshold = pass.threshold / share;
+            let pass = Pass { threshold, ..pass };
             dispatch!(simd, simd => layer.improve(simd, tables, pass, error));
             if i > 0 {
                 dispatch!(simd, _ => change.merge(error, |total, error| total - error));

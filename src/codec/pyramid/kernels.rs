@@ -154,25 +154,28 @@ const PLACES: [[u8; 16]; 3] = {
 };
 const EVERY_THIRD: u64 = 0x9249_9249_9249_9249;
 
+/// (values · count + 16) >> 5
+#[inline(always)]
+fn in_32nds<S: Simd>(simd: S, values: i16x32<S>, count: i16) -> i16x32<S> {
+    rounded_product(simd, values, i16x32::splat(simd, count << 10))
+}
+
 /// The red, green and blue of 64 pixels.
 #[inline(always)]
-fn colors<S: Simd>(
-    simd: S,
-    syntax: Syntax,
-    f: [i16; 4],
-    [y, u, v]: [&[i16; GROUP]; 3],
-) -> [u8x64<S>; 3] {
+fn colors<S: Simd>(simd: S, syntax: Syntax, [y, u, v]: [&[i16; GROUP]; 3]) -> [u8x64<S>; 3] {
     let mut halves = [[i16x32::splat(simd, 0); 2]; 3];
     for (half, x) in [0, LANES].into_iter().enumerate() {
         let (y, u, v) = (load(simd, y, x) + 8, load(simd, u, x), load(simd, v, x));
         [halves[0][half], halves[1][half], halves[2][half]] = match syntax {
             Syntax::Plain => [y - v + u, y + v + v, y - v - u],
-            Syntax::Perceptual => [
-                y + v + rounded_product(simd, u, i16x32::splat(simd, f[0])),
-                y + rounded_product(simd, u, i16x32::splat(simd, f[1]))
-                    + rounded_product(simd, v, i16x32::splat(simd, f[2])),
-                y + u + rounded_product(simd, v, i16x32::splat(simd, f[3])),
-            ],
+            Syntax::Perceptual => {
+                let yellow = y - in_32nds(simd, u, 3);
+                [
+                    yellow + v,
+                    yellow - in_32nds(simd, v, 12),
+                    y + u - in_32nds(simd, v, 10),
+                ]
+            }
         };
     }
     let [red, green, blue] = halves;
@@ -225,11 +228,10 @@ fn pixel_row<S: Simd, const N: usize>(
     out: &mut [u8],
 ) {
     let (y, u, v) = (y.as_chunks().0, u.as_chunks().0, v.as_chunks().0);
-    let f = [-2772i16, -2772, -12026, -9961];
     let mut last = [[0; N]; GROUP];
     for (i, out) in out.chunks_mut(N * GROUP).enumerate() {
         let (colors, whole) = (
-            colors(simd, syntax, f, [&y[i], &u[i], &v[i]]),
+            colors(simd, syntax, [&y[i], &u[i], &v[i]]),
             out.len() == N * GROUP,
         );
         let group = if whole {
@@ -341,19 +343,42 @@ mod tests {
     fn pixels_match_their_definition() {
         let mut rng = Rng::new(3);
         let byte = |sample: i32| (((sample + 8) as i16 >> 4) + 128).clamp(0, 255) as u8;
+        let part = |count: i32, value: i32| (count * value + 16) >> 5;
         for (width, (_, level)) in (1..=192).zip(available_levels().into_iter().cycle()) {
             let planes = [(); 3].map(|()| noise(&mut rng, 192));
             let planes = planes.each_ref().map(Vec::as_slice);
-            let (mut gray, mut rgb) = (vec![0; width], vec![0; 3 * width]);
+            let (syntax, len) = (
+                [Syntax::Plain, Syntax::Perceptual][rng.below(2)],
+                3 + rng.below(2),
+            );
+            let (mut gray, mut color) = (vec![0; width], vec![0; len * width]);
             dispatch!(level, simd => gray_row(simd, planes[0], &mut gray));
-            dispatch!(level, simd => color_row(simd, Syntax::Plain, planes, false, &mut rgb));
-            for x in 0..width {
+            dispatch!(level, simd => color_row(simd, syntax, planes, len == 4, &mut color));
+            for (x, pixel) in color.chunks(len).enumerate() {
                 let [y, u, v] = planes.map(|plane| i32::from(plane[x]));
+                let yellow = y - part(3, u);
+                let expected = match syntax {
+                    Syntax::Plain => [y + u - v, y + 2 * v, y - u - v],
+                    Syntax::Perceptual => [yellow + v, yellow - part(12, v), y + u - part(10, v)],
+                };
                 assert_eq!(gray[x], byte(y));
-                assert_eq!(
-                    rgb[3 * x..][..3],
-                    [y + u - v, y + 2 * v, y - u - v].map(byte)
-                );
+                assert_eq!(pixel[..3], expected.map(byte));
+                assert_eq!(pixel[3..], [255][..len - 3]);
+            }
+        }
+    }
+
+    #[test]
+    fn the_prediction_matches_its_definition() {
+        let mut rng = Rng::new(4);
+        for (_, level) in available_levels().into_iter().cycle().take(30) {
+            let [luma, mean, slopes, before] = [(); 4].map(|()| noise(&mut rng, 64));
+            let mut found = before.clone();
+            dispatch!(level, simd => add_prediction(simd, [&luma, &mean, &slopes], &mut found));
+            for x in 0..64 {
+                let detail = i32::from(luma[x].wrapping_sub(mean[x]).wrapping_mul(4));
+                let half = (detail * i32::from(slopes[x]) + (1 << 14)) >> 15;
+                assert_eq!(found[x], before[x].wrapping_add((2 * half) as i16));
             }
         }
     }

@@ -1,76 +1,53 @@
 //! How much an error counts in each cell, given that detail hides it.
 //!
 //! Where the picture has variance σ², an error e lowers SSIM by about e² / (2σ² + C). A cell's
-//! importance follows the mean of a power of C / (2σ² + C) over the 8×8 windows on its four corners.
-//! The power is below 1, since otherwise strong edges blur and SSIM itself falls.
+//! importance follows the mean of √(C / (2σ² + C)) over the 8×8 windows on its four corners. Without
+//! the root, strong edges blur and SSIM itself falls.
+
+use fearless_simd::{Level, dispatch};
 
 use super::plane::{FloatPlane, level_size};
 
-/// How a cell's importance falls with the variance around it.
-#[derive(Clone, Copy)]
-pub struct Masking {
-    /// C, in squared gray levels.
-    pub knee: f32,
-    /// The importance of a plain cell. It brings a typical one near 1, which the gains are made for.
-    pub plain: f32,
-    pub least: f32,
-    pub power: f32,
-    pub erosion: f32,
-    pub dark: f32,
+/// SSIM's own constant, (0.03 · 255)² squared gray levels.
+const C: f32 = 58.5;
+/// The importance of the busiest cells. Any less, and their edges break up.
+const LEAST: f32 = 0.12;
+
+/// The importance of each cell of this many levels. That of a cell without detail is `plain`, which
+/// should bring a typical one near 1, since the gains are made for that.
+pub fn importances(simd: Level, luma: &FloatPlane, plain: f32, levels: usize) -> Vec<FloatPlane> {
+    let finest = dispatch!(simd, _ => of_level_0(luma, plain));
+    std::iter::successors(Some(finest), |finer| Some(coarser(finer)))
+        .take(levels)
+        .collect()
 }
 
-impl Masking {
-    /// With the C of SSIM itself, (0.03 · 255)².
-    pub const SSIM: Self = Self {
-        knee: 58.5,
-        plain: 1.7,
-        least: 0.12,
-        power: 0.5,
-        erosion: 0.0,
-        dark: 0.0,
-    };
-
-    /// The importance of each cell of a level.
-    #[inline(always)]
-    pub fn importances(&self, luma: &FloatPlane) -> FloatPlane {
-        let size = level_size(luma.size(), 2);
-        let means = cell_means(luma, |value| value);
-        let squares = cell_means(luma, |value| value * value);
-        let mut corners = FloatPlane::zeros((size.0 + 1, size.1 + 1));
-        for y in 0..=size.1 {
-            let rows = [y.saturating_sub(1), y.min(size.1 - 1)];
-            for (x, corner) in corners.row_mut(y).iter_mut().enumerate() {
-                let columns = [x.saturating_sub(1), x.min(size.0 - 1)];
-                let mean = mean_of_four(&means, columns, rows);
-                let variance = (mean_of_four(&squares, columns, rows) - mean * mean).max(0.0);
-                let ratio = self.knee / (2.0 * variance + self.knee);
-                *corner = self.plain
-                    * if self.power == 0.5 {
-                        ratio.sqrt()
-                    } else {
-                        ratio.powf(self.power)
-                    };
-                if self.dark != 0.0 {
-                    *corner *= 1.0 - self.dark * (1.0 - (mean + 128.0) / 90.0).clamp(0.0, 1.0);
-                }
-            }
+#[inline(always)]
+fn of_level_0(luma: &FloatPlane, plain: f32) -> FloatPlane {
+    let size = level_size(luma.size(), 2);
+    let means = cell_means(luma, |value| value);
+    let squares = cell_means(luma, |value| value * value);
+    let mut corners = FloatPlane::zeros((size.0 + 1, size.1 + 1));
+    for y in 0..=size.1 {
+        let rows = [y.saturating_sub(1), y.min(size.1 - 1)];
+        for (x, corner) in corners.row_mut(y).iter_mut().enumerate() {
+            let columns = [x.saturating_sub(1), x.min(size.0 - 1)];
+            let mean = mean_of_four(&means, columns, rows);
+            let variance = (mean_of_four(&squares, columns, rows) - mean * mean).max(0.0);
+            *corner = plain * (C / (2.0 * variance + C)).sqrt();
         }
-        let mut importances = FloatPlane::zeros(size);
-        for y in 0..size.1 {
-            for (x, importance) in importances.row_mut(y).iter_mut().enumerate() {
-                let mean = mean_of_four(&corners, [x, x + 1], [y, y + 1]);
-                let most = corners.row(y)[x]
-                    .max(corners.row(y)[x + 1])
-                    .max(corners.row(y + 1)[x].max(corners.row(y + 1)[x + 1]));
-                *importance = (mean + self.erosion * (most - mean)).max(self.least);
-            }
-        }
-        importances
     }
+    let mut importances = FloatPlane::zeros(size);
+    for y in 0..size.1 {
+        for (x, importance) in importances.row_mut(y).iter_mut().enumerate() {
+            *importance = mean_of_four(&corners, [x, x + 1], [y, y + 1]).max(LEAST);
+        }
+    }
+    importances
 }
 
 /// The importances of the next coarser level.
-pub fn coarser(importances: &FloatPlane) -> FloatPlane {
+fn coarser(importances: &FloatPlane) -> FloatPlane {
     let mut means = FloatPlane::zeros(level_size(importances.size(), 1));
     let pair = |i: usize, len: usize| [2 * i, (2 * i + 1).min(len - 1)];
     for y in 0..means.height {

@@ -16,6 +16,7 @@
 mod plane;
 mod units;
 
+mod clipping;
 mod masking;
 mod matching;
 mod syntax;
@@ -26,6 +27,7 @@ mod kernels;
 mod tables;
 
 mod canvas;
+mod measure;
 mod pursuit;
 mod slopes;
 

@@ -3,8 +3,9 @@
 use fearless_simd::dispatch;
 
 use super::analysis::Analysis;
-use super::fit::{Fitted, Fitter, Measure};
-use super::masking::{self, Masking};
+use super::fit::{Fitted, Fitter};
+use super::masking;
+use super::measure::Measure;
 use super::plane::FloatPlane;
 use super::settings::Tune;
 use super::syntax::COARSEST_BASE;
@@ -12,6 +13,8 @@ use crate::error::Result;
 
 /// Tuned for SSIM, chroma has this many times the scale of luma in a cell of importance 1.
 const CHROMA_COARSENESS: f32 = 1.6;
+/// The importance of a cell without detail, when tuned for SSIM.
+const PLAIN_IMPORTANCE: f32 = 1.7;
 
 /// Fits the one or three planes of a tile, and hands each to `done`. False if it gave up.
 pub fn fit_tile(
@@ -32,11 +35,8 @@ pub fn fit_tile(
         settings.tune == Tune::Ssim,
     );
     if masks {
-        let importances = &mut luma_measure.importances;
-        importances.push(dispatch!(simd, _ => Masking::SSIM.importances(&luma)));
-        for level in 1..COARSEST_BASE {
-            importances.push(masking::coarser(&importances[level - 1]));
-        }
+        luma_measure.importances =
+            masking::importances(simd, &luma, PLAIN_IMPORTANCE, COARSEST_BASE);
     }
     // An error e in Y, U or V is a squared error of 3e², 2e² or 6e² in red, green and blue.
     // The last figure is the plane's share in the brightness that the eye sees.

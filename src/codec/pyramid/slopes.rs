@@ -9,24 +9,33 @@ use fearless_simd::{Level, dispatch};
 use super::analysis::Analysis;
 use super::base::{self, BaseCode, Forecast};
 use super::plane::{FloatPlane, Taps, level_size};
-use super::syntax::FIRST_SLOPE_TABLE;
+use super::syntax::{FINEST_BASE, FIRST_SLOPE_TABLE};
 use crate::codec::entropy::ans::{Reader, SYMBOLS, Writer};
 
-pub fn slope_level() -> usize {
-    5.0f32 as usize
-}
-pub fn mean_level() -> usize {
-    4.0f32 as usize
-}
+/// There is a slope for each 32×32 pixels. Denser ones cost more than they save.
+pub const SLOPE_LEVEL: usize = 5;
 /// The sample that stands for a slope of 1.
 const UNIT_SLOPE: f32 = 4096.0;
 /// Steeper slopes could overflow the doubling filter.
 const STEEPEST: f32 = 2.0;
 const STEP_BITS: u32 = 12;
+/// Slopes are coded in multiples of about this.
+const STEP: f32 = 0.05;
+/// A slope is drawn towards its prediction and towards 0 as if by this much of luma's squared detail,
+/// in bits' worth of chroma error. Where luma is plain, that keeps the slopes cheap.
+const INERTIA: f32 = 300.0;
+const SHRINKAGE: f32 = 400.0;
+/// The share of a wrong slope's error that counts, since neighbors and winners mend the rest.
+const ERROR_SHARE: f32 = 0.4;
+
+/// The level at which luma's local mean is taken, given that of its base image.
+pub fn mean_level(base_level: usize) -> usize {
+    (base_level + 1).max(4)
+}
 
 fn code(tile_size: (usize, usize), step: i32) -> BaseCode {
     BaseCode {
-        size: level_size(tile_size, slope_level()),
+        size: level_size(tile_size, SLOPE_LEVEL),
         first_table: FIRST_SLOPE_TABLE,
         step,
         growth: 0,
@@ -57,14 +66,10 @@ fn enlarged(
 pub fn luma_detail(
     simd: Level,
     half: &FloatPlane,
-    base: &FloatPlane,
-    base_level: usize,
+    (base, base_level): (&FloatPlane, usize),
     tile_size: (usize, usize),
 ) -> FloatPlane {
-    let (mut mean, level) = (
-        base.halved(simd, Taps::BOX),
-        mean_level().max(base_level + 1),
-    );
+    let (mut mean, level) = (base.halved(simd, Taps::BOX), mean_level(base_level));
     for _ in base_level + 1..level {
         mean = mean.halved(simd, Taps::BOX);
     }
@@ -94,34 +99,30 @@ impl Slopes {
         // The sum over levels of luma's detail times another's, in units of what one bit is worth.
         let pooled = |other: &Analysis| {
             let mut sums = FloatPlane::zeros(luma.levels[1].size());
-            for level in 1..slope_level() {
-                if level < mean_level() {
-                    let factor = ((1 << slope_level()) as f32 / scales[level]).powi(2)
-                        * 1.0f32.powi(level as i32 - 2);
+            for level in 1..SLOPE_LEVEL {
+                if level < mean_level(FINEST_BASE) {
+                    let factor = ((1 << SLOPE_LEVEL) as f32 / scales[level]).powi(2);
                     let mut products = luma.details[level].clone();
                     dispatch!(simd, _ => {
                         products.merge(&other.details[level], |a, b| factor * a * b);
                         sums.merge(&products, |sum, product| sum + product);
                     });
                 }
-                sums = sums.halved(simd, Taps::LINEAR.towards(Taps::BOX, 0.5f32));
+                sums = sums.halved(simd, Taps::LINEAR);
             }
             sums
         };
         let (energies, products) = (pooled(luma), pooled(chroma));
-        let step = 0.08f32;
-        let code = code(luma.levels[0].size(), (step * UNIT_SLOPE) as i32);
+        let code = code(luma.levels[0].size(), (STEP * UNIT_SLOPE) as i32);
         let mut values = FloatPlane::zeros(code.size);
-        let (inertia, worth, shrink) = (300.0f32, 0.3f32, 100.0f32);
         let wanted = |Forecast {
                           x, y, prediction, ..
                       }| {
-            // Where luma is plain the slope hardly matters, and the predicted one is cheapest.
-            let energy = energies.row(y)[x] + inertia + shrink;
-            let slope = (products.row(y)[x] + inertia * prediction as f32 / UNIT_SLOPE) / energy;
+            let energy = energies.row(y)[x] + INERTIA + SHRINKAGE;
+            let slope = (products.row(y)[x] + INERTIA * prediction as f32 / UNIT_SLOPE) / energy;
             (
                 UNIT_SLOPE * slope.clamp(-STEEPEST, STEEPEST),
-                worth * energy * step * step,
+                ERROR_SHARE * energy * STEP * STEP,
             )
         };
         let keep_row = |y: usize, row: &[i16]| {
@@ -148,7 +149,7 @@ impl Slopes {
         detail: &FloatPlane,
         tile_size: (usize, usize),
     ) -> FloatPlane {
-        let mut prediction = enlarged(simd, self.values.clone(), slope_level(), tile_size);
+        let mut prediction = enlarged(simd, self.values.clone(), SLOPE_LEVEL, tile_size);
         dispatch!(simd, _ => prediction.merge(detail, |slope, detail| slope * detail));
         prediction
     }

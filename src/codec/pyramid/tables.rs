@@ -5,9 +5,8 @@
 //! u16  frequencies[tables][16 symbols]               little-endian
 //! ```
 //!
-//! `tables.bin` serves the plain syntax and `perceptual.bin` the other. Both were trained
-//! on the GB82 image set (Gianni Rosato, CC0) by
-//! `examples/train_codec_tables.py`.
+//! `tables.bin` serves the plain syntax and `perceptual.bin` the other. Both were trained on the GB82
+//! image set (Gianni Rosato, CC0) by `examples/train_codec_tables.py`.
 
 use std::sync::OnceLock;
 

@@ -23,6 +23,41 @@ use crate::rng::Rng;
 const CROP: usize = 256;
 const CROPS_PER_ROUND: usize = 16;
 
+/// How one set of tables is trained.
+struct Course {
+    /// The share of crops that are in color. The rest are gray, and quicker to code.
+    color_share: f64,
+    /// Crops are coded at scales from this one up to `scale_span` times as much.
+    finest_scale: f32,
+    scale_span: f32,
+    /// The first rate of the outstar rule. It falls evenly to nearly 0.
+    rate: f32,
+    /// The share of the rounds in which idle units are restarted.
+    restarts_until: f32,
+    /// The share that [`UnitNetwork::fade_coarse_parts`] takes, over the rate.
+    fading: f32,
+}
+
+impl Course {
+    const PLAIN: Self = Self {
+        color_share: 0.3,
+        finest_scale: 1.6,
+        scale_span: 11.0,
+        rate: 0.5,
+        restarts_until: 0.7,
+        fading: 0.0,
+    };
+    /// Gentler, since it starts from the plain tables.
+    const PERCEPTUAL: Self = Self {
+        color_share: 0.8,
+        finest_scale: 1.8,
+        scale_span: 8.0,
+        rate: 0.2,
+        restarts_until: 0.0,
+        fading: 0.06,
+    };
+}
+
 /// An RGB photo to train on.
 pub struct Photo<'a> {
     /// The rows of pixels.
@@ -140,6 +175,18 @@ impl UnitNetwork {
         }
     }
 
+    /// Takes over trained units and frequencies, which saves most of the rounds.
+    fn start_from(&mut self, tables: &Tables) {
+        self.blocks = tables
+            .weights
+            .iter()
+            .map(|unit| unit.0.map(f32::from))
+            .collect();
+        for (counts, frequencies) in self.counts.iter_mut().zip(&tables.frequencies) {
+            *counts = frequencies.map(f32::from);
+        }
+    }
+
     /// Brings the blocks back to length 1, and rounds everything as the format stores it.
     fn tables(&mut self) -> Tables {
         for block in &mut self.blocks {
@@ -181,6 +228,21 @@ impl UnitNetwork {
         }
     }
 
+    /// Takes a share of each 2×2 mean out of the units of level 0. Level 1 then has to carry those
+    /// means, and is a truer picture at half size.
+    fn fade_coarse_parts(&mut self, share: f32) {
+        for block in &mut self.blocks[..UNITS] {
+            let mean = |i: usize| {
+                [0, 1, 8, 9]
+                    .map(|offset| block[(i & !9) + offset])
+                    .iter()
+                    .sum::<f32>()
+                    / 4.0
+            };
+            *block = std::array::from_fn(|i| block[i] - share * mean(i));
+        }
+    }
+
     fn restart_idle_units(&mut self, rng: &mut Rng) {
         for (book, class) in (0..BOOKS * CLASSES).map(|i| (i / CLASSES, i % CLASSES)) {
             let mut units: Vec<_> = (book * UNITS + class..(book + 1) * UNITS)
@@ -200,7 +262,7 @@ impl UnitNetwork {
     }
 }
 
-/// The bytes of `tables.bin`, learned from photos of at least 256×256 pixels.
+/// The bytes of the built-in tables of a syntax, learned from photos of at least 256×256 pixels.
 pub fn train_tables(
     runner: &Runner,
     syntax: Syntax,
@@ -219,6 +281,13 @@ pub fn train_tables(
     }
     let mut rng = Rng::new(seed);
     let mut network = UnitNetwork::new(syntax, &mut rng);
+    let course = match syntax {
+        Syntax::Plain => Course::PLAIN,
+        Syntax::Perceptual => {
+            network.start_from(&Tables::built_in(Syntax::Plain));
+            Course::PERCEPTUAL
+        }
+    };
     for round in 0..rounds {
         let tables = EncoderTables::new(&network.tables());
         let progress = round as f32 / rounds as f32;
@@ -226,16 +295,13 @@ pub fn train_tables(
         let lessons = runner.map(seeds.into_iter(), |seed| {
             let rng = &mut Rng::new(seed);
             let photo = &photos[rng.below(photos.len())];
-            let crop = photo.crop(
-                rng.uniform() < if syntax == Syntax::Plain { 0.3 } else { 0.8 },
-                rng,
-            );
+            let crop = photo.crop(rng.uniform() < course.color_share, rng);
             let tune = match syntax {
                 Syntax::Plain => [Tune::Psnr, Tune::Ssim][rng.below(2)],
                 Syntax::Perceptual => Tune::Perceptual,
             };
             let settings = &Settings {
-                scale: 1.6 * 11f32.powf(rng.uniform() as f32),
+                scale: course.finest_scale * course.scale_span.powf(rng.uniform() as f32),
                 tune,
                 effort: if progress < 0.4 { 3 } else { 6 },
             };
@@ -252,8 +318,10 @@ pub fn train_tables(
             Ok(lesson)
         })?;
         let memory = 1.0 - 1.0 / (2.0 + round as f32 / 5.0);
-        network.learn(&lessons, 0.5 * (1.02 - progress), memory);
-        if round % 10 == 9 && progress < 0.7 {
+        let rate = course.rate * (1.02 - progress);
+        network.learn(&lessons, rate, memory);
+        network.fade_coarse_parts(course.fading * rate);
+        if round % 10 == 9 && progress < course.restarts_until {
             network.restart_idle_units(&mut rng);
         }
     }

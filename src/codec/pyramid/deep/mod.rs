@@ -85,14 +85,14 @@ impl Indices {
     }
 }
 
-/// Writes or reads the indices of all planes, coarse levels first, so that a reader can stop early.
-fn code_planes(simd: Level, coder: &mut impl Coder, planes: &mut [Indices]) {
+/// Writes or reads the indices of all planes, from the top down to the level `finest`.
+fn code_planes(simd: Level, coder: &mut impl Coder, planes: &mut [Indices], finest: usize) {
     let (mut models, none) = (IndexModels::default(), Subband::default());
     let mut code = |subband: &mut Subband, parent: &Subband, orientation| dispatch!(simd, simd => coder.in_registers(#[inline(always)] |coder| models.code(simd, coder, subband, parent, orientation)));
     for plane in planes.iter_mut() {
         code(&mut plane.top, &none, 0);
     }
-    for depth in 0..planes[0].details.len() {
+    for depth in 0..TOP - finest {
         for plane in planes.iter_mut() {
             let (coarser, rest) = plane.details.split_at_mut(depth);
             for (orientation, subband) in rest[0].iter_mut().enumerate() {
@@ -132,7 +132,7 @@ pub fn encode_deep(
         }
     }
     let mut encoder = Encoder::default();
-    code_planes(runner.level(), &mut encoder, &mut planes);
+    code_planes(runner.level(), &mut encoder, &mut planes, 0);
     bytes.extend(encoder.finish());
     Ok(bytes)
 }
@@ -152,13 +152,21 @@ pub fn decode_deep(
         |channel: usize| GROUP_BANDS.min(channels - channel / GROUP_BANDS * GROUP_BANDS);
     let bands = (0..channels).map(|channel| Band::read(&mut cursor, group_len(channel)));
     let bands: Vec<_> = bands.collect::<Result<_>>()?;
-    let mut planes: Vec<_> = bands
-        .iter()
-        .map(|_| Indices::zeros(size, halvings))
-        .collect();
-    code_planes(simd, &mut Decoder::new(cursor.rest()), &mut planes);
+    // A reduced tile is the means of the level before it. The details of level 0, which are three
+    // quarters of the work, add little to those.
+    let (finest, last_read) = (
+        halvings.saturating_sub(1),
+        halvings.saturating_sub(1).max(halvings.min(1)),
+    );
+    let mut planes: Vec<_> = bands.iter().map(|_| Indices::zeros(size, finest)).collect();
+    code_planes(
+        simd,
+        &mut Decoder::new(cursor.rest()),
+        &mut planes,
+        last_read,
+    );
     let finish = |indices: Indices| match indices.into_plane(step) {
-        plane if halvings > 0 => plane.centered(halvings),
+        plane if halvings > 0 => plane.pixel_means(finest),
         plane => plane,
     };
     let planes: Vec<_> = planes.into_iter().map(finish).collect();

@@ -8,8 +8,8 @@ use super::wavelet::Subband;
 const STATES: usize = 4;
 /// The state after an even and after an odd index.
 const NEXT: [[u8; 2]; STATES] = [[0, 2], [2, 0], [1, 3], [3, 1]];
-/// The greatest index. A finer step than that allows is of no use for 16 bits.
-pub const LARGEST_INDEX: i32 = (1 << 23) - 1;
+/// The greatest index. Eight bands that span 16 bits stay below it at the finest scale.
+pub const LARGEST_INDEX: i32 = (1 << 24) - 1;
 
 /// The squared error, in steps, that one bit is worth: 2 ln 2 times the error that is left at
 /// high rates, which is about 0.3.

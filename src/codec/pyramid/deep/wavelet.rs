@@ -5,9 +5,6 @@ const LIFTS: [i64; 4] = [-103_949, -3472, 57_862, 29_066];
 /// What lifting multiplies a constant image by, and its inverse, in the same units.
 const GAIN: i64 = 80_621;
 const INVERSE_GAIN: i64 = 53_274;
-/// A coarse sample sits on the first of the pixels that it stands for. For one to three halvings,
-/// these cubic (Catmull-Rom) taps, in 128ths, move it to their middle.
-const CENTERING: [[i64; 4]; 3] = [[-9, 111, 29, -3], [-9, 93, 50, -6], [-9, 83, 61, -7]];
 
 /// Samples or coefficients, row by row. Either side may be 0.
 #[derive(Clone, Default)]
@@ -136,21 +133,25 @@ impl Subband {
         Self::join_rows(columns).transposed()
     }
 
-    /// This level, which is from 1 to 3, with each sample in the middle of its pixels.
-    pub fn centered(&self, level: usize) -> Self {
-        let shifted_and_turned = |image: &Self| {
-            let mut shifted = image.clone();
-            for y in 0..image.height {
-                let rows = [0, 1, 2, 3]
-                    .map(|i| image.row((y + i).saturating_sub(1).min(image.height - 1)));
-                for (x, value) in shifted.row_mut(y).iter_mut().enumerate() {
-                    let products = (0..4).map(|i| CENTERING[level - 1][i] * i64::from(rows[i][x]));
-                    *value = (products.sum::<i64>() >> 7) as i32;
+    /// The means of the pixels under each 2×2 samples of this level.
+    ///
+    /// The next coarser level would not do, since its samples sit on the first of their pixels and
+    /// not in their middle. That is also why three samples have a share in each mean here.
+    pub fn pixel_means(&self, level: usize) -> Self {
+        let side = 1i64 << level;
+        let shares = [side + 1, 2 * side, side - 1];
+        let halved_and_turned = |image: &Self| {
+            let mut half = Self::zeros((image.width, image.height.div_ceil(2)));
+            for y in 0..half.height {
+                let rows = [0, 1, 2].map(|i| image.row((2 * y + i).min(image.height - 1)));
+                for (x, value) in half.row_mut(y).iter_mut().enumerate() {
+                    let sum: i64 = (0..3).map(|i| shares[i] * i64::from(rows[i][x])).sum();
+                    *value = (sum >> (level + 2)) as i32;
                 }
             }
-            shifted.transposed()
+            half.transposed()
         };
-        shifted_and_turned(&shifted_and_turned(self))
+        halved_and_turned(&halved_and_turned(self))
     }
 }
 
