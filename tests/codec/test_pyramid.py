@@ -52,7 +52,8 @@ def test_the_specification_names_the_shipped_tables():
 )
 def test_the_specification_decodes_perceptual_tiles(photo, part, quality):
     data = codec.encode(photo[part], quality, lossless=False)
-    assert not np.array_equal(decoded := codec.decode(data), photo[part])
+    decoded = codec.decode(data)
+    assert not np.array_equal(decoded, photo[part])
     np.testing.assert_array_equal(REFERENCE["decode"](data), np.atleast_3d(decoded))
 
 
@@ -60,7 +61,8 @@ def test_the_specification_decodes_perceptual_tiles(photo, part, quality):
 def test_the_specification_decodes_deep_tiles(photo, height, width, bands):
     cube = bands_of(photo[100 : 100 + height, 100 : 100 + width], bands)
     data = codec.encode(cube, psnr=50, alpha=False)
-    assert not np.array_equal(decoded := codec.decode(data), cube)
+    decoded = codec.decode(data)
+    assert not np.array_equal(decoded, cube)
     np.testing.assert_array_equal(REFERENCE["decode"](data), decoded)
 
 
