@@ -71,7 +71,7 @@ def fill_tile(out, tile, table, colors, bits, signed):
     elif method == 3:
         samples = PYRAMID["pyramid"](tile, *size, colors, perceptual=True)
     elif method == 4:
-        samples = PYRAMID["deep"](tile, *size, colors)
+        samples = PYRAMID["deep"](tile, *size, colors, RangeCoder)
     else:
         samples = Measured(tile.read(), is_hole).read(bits, signed)
     out[..., :colors] = np.where(is_hole, words % 2**bits, samples)

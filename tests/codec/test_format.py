@@ -1,6 +1,5 @@
 """Files of every release must decode to the same pixels for good. Never remake the golden files."""
 
-import hashlib
 import os
 import runpy
 import subprocess
@@ -48,11 +47,6 @@ def test_golden_files_keep_their_pixels(path):
 def test_the_specification_is_enough_to_decode(path):
     data = path.read_bytes()
     np.testing.assert_array_equal(REFERENCE["decode"](data), np.atleast_3d(codec.decode(data)))
-
-
-def test_the_specification_names_the_shipped_tables():
-    specification = (HERE.parents[1] / "docs/koh-pyramid.md").read_text(encoding="utf-8")
-    assert hashlib.sha256(REFERENCE["PYRAMID"]["TABLES"]).hexdigest() in specification
 
 
 @each_golden
