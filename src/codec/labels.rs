@@ -6,8 +6,8 @@ use super::image::Source;
 use super::rect::Rect;
 use crate::error::Result;
 
-/// Even a dim or hazy photo has more shades than this.
-const MOST_COLORS: usize = 32;
+/// Few photos are so dim or hazy that they have no more shades than this.
+const MOST_COLORS: usize = 64;
 /// Of the pixels at the edges of labeled regions, fewer than this share start a new region. In
 /// photos, and in smoothed text, more than a fifth differ from all their earlier neighbors.
 const MOST_NEW_SHARE: f64 = 0.1;
