@@ -76,7 +76,7 @@ struct Request {
     block: usize,
     units: usize,
     tune: Option<String>,
-    effort: u8,
+    effort: usize,
     alpha: Option<bool>,
     hole: Option<f64>,
 }

@@ -23,7 +23,20 @@ use crate::parallel::Runner;
 use crate::rng;
 use crate::search::{Metric, Searcher, Space};
 
+/// Passes over the sampled blocks.
 const EPOCHS: usize = 4;
+/// The learning rate at the first step and at the last.
+const RATES: (f64, f64) = (0.1, 0.002);
+/// The start is chosen among this many blocks, and some more for each unit.
+const START_BLOCKS: usize = 4096;
+/// Training takes at least this many blocks for each unit.
+const FEWEST_BLOCKS_A_UNIT: usize = 4;
+/// It takes at most this many blocks, and the second number more for each unit.
+const MOST_BLOCKS: (usize, usize) = (16_384, 32);
+/// Between those limits, it takes blocks of this many samples in all: 32 MB as floats.
+const TRAINING_SAMPLES: usize = 1 << 23;
+/// Winners are searched for about this many samples at a time, which stay in the cache.
+const SEARCHED_SAMPLES: usize = 1 << 15;
 
 /// The Grossberg layer: the block that each unit puts out.
 pub struct BlockBook {
@@ -43,7 +56,7 @@ impl BlockBook {
         let space = Space::new(Metric::Euclidean, features);
         let data = Matrix::new(&blocks[..], features);
         let few = Matrix::new(
-            &blocks[..data.rows().min(4096 + 4 * units) * features],
+            &blocks[..data.rows().min(START_BLOCKS + FEWEST_BLOCKS_A_UNIT * units) * features],
             features,
         );
         let starts = kmeans_plus_plus(&few, None, &space, units.min(few.rows()), 0, runner)?;
@@ -54,7 +67,7 @@ impl BlockBook {
         };
         let weights: Vec<_> = starts.into_iter().flat_map(start).collect();
 
-        let rate = Schedule::new("the learning rate", (0.1, 0.002), Decay::Exponential)?;
+        let rate = Schedule::new("the learning rate", RATES, Decay::Exponential)?;
         let mut network = Network::new(
             weights.clone(),
             space,
@@ -107,7 +120,7 @@ impl BlockBook {
             for left in (0..tile.shape.width).step_by(self.side) {
                 push_block(&mut blocks, band, &tile.shape, left, self.side);
             }
-            if blocks.len() >= 1 << 15 || bands_left == 0 {
+            if blocks.len() >= SEARCHED_SAMPLES || bands_left == 0 {
                 runner.check()?;
                 let found = searcher.winners(
                     &Matrix::new(&blocks[..], searcher.space().features()),
@@ -259,7 +272,8 @@ fn sample_blocks(
         tile_width: side,
     };
     let (all, features) = (squares.count(), side * side * layout.colors());
-    let count = all.min(((1 << 23) / features).clamp(4 * units, 16_384 + 32 * units));
+    let most = MOST_BLOCKS.0 + MOST_BLOCKS.1 * units;
+    let count = all.min((TRAINING_SAMPLES / features).clamp(FEWEST_BLOCKS_A_UNIT * units, most));
     let mut blocks = memory::reserved(count * features)?;
     for position in 0..count {
         runner.check()?;

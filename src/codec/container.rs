@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! 4 bytes   0x8B 'K' 'O' 'H'
-//! 1 byte    version: 2, or 1 for a file that uses nothing that version 2 added
+//! 1 byte    version: 2. Version 1 is a subset of it, and is read alike.
 //! sized     the header:
 //!   numbers   height, width, channels, bits, flags, tile height, tile width, seam limit
 //!   sized     the table of method "blocks", or nothing

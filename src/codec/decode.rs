@@ -199,7 +199,7 @@ impl View<'_> {
             pieces.extend(row?);
         }
         if touched.width == 1 {
-            // The caller starts before its helpers wake, so it takes the longest tile.
+            // The calling thread starts before the others wake, so it should get the longest tile.
             pieces.sort_unstable_by_key(|piece| {
                 std::cmp::Reverse(self.file.unchecked_tile(piece.number).len())
             });

@@ -171,7 +171,7 @@ impl Encoder<'_> {
         Settings {
             scale,
             tune: self.options.tune(),
-            effort: self.options.effort,
+            effort: self.options.effort as u8,
         }
     }
 

@@ -41,7 +41,7 @@ pub struct Options {
     /// A value that stands for "no value". Samples keep it, and no others get it.
     pub hole: Option<f64>,
     /// From 1, the fastest, to 9, the smallest.
-    pub effort: u8,
+    pub effort: usize,
 }
 
 impl Default for Options {

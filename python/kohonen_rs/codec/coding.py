@@ -111,7 +111,7 @@ def encode(
         block=checks.integer("block", 4 if block is None else block, 1),
         units=checks.integer("units", 8 if units is None else units, 1),
         tune=tune,
-        effort=checks.integer("effort", effort, 1, 9),
+        effort=checks.integer("effort", effort, 1),
         alpha=picture.alpha if alpha is None else checks.flag("alpha", alpha),
         hole=None if hole is None else float(hole),
     )
@@ -212,7 +212,7 @@ def _as_picture(image: ArrayLike | Image.Image) -> Picture:
 def _as_bytes(pixels: Pixels) -> tuple[NDArray[np.uint8], str]:
     """A view of the shape (H, W, channels, bytes of a sample), and the name of the dtype."""
     if (dtype := pixels.dtype.name) not in _core.DTYPES:
-        raise TypeError(f"image must be of dtype {' or '.join(_core.DTYPES)}, not {pixels.dtype}")
+        raise TypeError(f"image must be of a dtype in {_core.DTYPES}, not {pixels.dtype}")
     if pixels.ndim not in (2, 3):
         raise ValueError(
             f"image must have the shape (H, W) or (H, W, channels), not {pixels.shape}"

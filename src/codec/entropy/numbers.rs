@@ -62,7 +62,8 @@ impl Numbers {
                 (131 + (1 << bits), bits)
             }
         };
-        // A decoder could skip reading no bits, but a wrong guess at the branch costs more.
+        // Zero bits are read like any other number of them, which is faster than a branch that the
+        // processor cannot predict.
         start + coder.bits(bits, number.wrapping_sub(start))
     }
 }

@@ -41,7 +41,8 @@ pub trait Coder: Default {
         bit
     }
 
-    /// [`Self::bit`], for one that is mostly easy to guess. The processor guesses too, and runs on.
+    /// [`Self::bit`], for one that is mostly easy to guess. It branches on the bit, so that the
+    /// processor can predict it and work ahead.
     #[inline(always)]
     fn likely_bit(&mut self, model: &mut BitModel, bit: bool) -> bool {
         if self.decide(model.probability().max(1), bit) {

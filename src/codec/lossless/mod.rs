@@ -172,6 +172,7 @@ fn classify<const N: usize>(pixels: &[[u16; N]], width: usize) -> (u32, [[u16; N
     {
         return (BILEVEL, [first, second]);
     }
+    // Guessing pays if a third of the pixels equal both W and N. Every seventh is enough to tell.
     let sampled = (width..pixels.len()).step_by(7);
     let repeated = |&i: &usize| pixels[i] == pixels[i - 1] && pixels[i] == pixels[i - width];
     let repeats = 3 * sampled.clone().filter(repeated).count() > sampled.len();

@@ -63,7 +63,7 @@ impl<const N: usize> Predicted<N> {
         let [higher, above, row] = &mut self.rows;
         std::mem::swap(higher, above);
         std::mem::swap(above, row);
-        // Slices of one length need fewer checks of their bounds.
+        // With slices of one length, the compiler can drop most checks of their bounds.
         let len = end + MARGIN;
         let (higher, above, row) = (&higher[..len], &mut above[..len], &mut row[..len]);
         let (misses, models) = (&mut self.misses[..len], &mut self.models[..N]);

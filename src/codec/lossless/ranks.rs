@@ -15,6 +15,7 @@ pub fn rank_if_sparse(samples: &mut [u16], bits: u32) -> Option<Vec<u16>> {
     let used = (0..ranks.len()).filter(|&value| ranks[value] == 1);
     let used: Vec<_> = used.map(|value| value as u16).collect();
     let span = usize::from(used[used.len() - 1] - used[0]) + 1;
+    // Ranks pay if a third of the span is unused, and if each listed value serves six samples.
     if 3 * used.len() >= 2 * span || 6 * used.len() >= samples.len() {
         return None;
     }

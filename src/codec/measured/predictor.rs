@@ -44,11 +44,11 @@ pub enum Predictor {
 
 /// The values from a neighbor of the value at `at` on, and those from the N of its band on.
 #[inline(always)]
-fn tap<'a>(
-    [plane, last, older]: [&'a Plane; 3],
+fn tap(
+    [plane, last, older]: [&Plane; 3],
     (back, up, right): (usize, usize, isize),
     at: usize,
-) -> [&'a [u32]; 2] {
+) -> [&[u32]; 2] {
     let (values, stride) = (&[plane, last, older][back].values, plane.stride());
     let neighbor = (at - up * stride).wrapping_add_signed(right);
     [&values[neighbor..], &values[at - stride..]]

@@ -21,7 +21,7 @@ use crate::parallel::Runner;
 use crate::search::Searcher;
 
 /// From this effort, exact pictures also try the slower method for measurements.
-const THOROUGH_EFFORT: u8 = 7;
+const THOROUGH_EFFORT: usize = 7;
 /// Rounding to within this many times the deep pyramid's scale leaves the same squared error.
 const BOUND_A_SCALE: f64 = 1.25;
 /// Below this scale, rounding can beat the deep pyramid on any samples.
@@ -121,7 +121,7 @@ impl<'a> Tile<'a> {
         if is_picture || sample == SampleType::Bool || self.is_drawing() {
             offer(&|budget| self.lossless(budget, |raster| raster))?;
         }
-        // An exact tile under a budget stands in for a lossy one, and has to be found quickly.
+        // When an exact tile is only compared with a lossy one, the slower method is not worth it.
         let is_thorough = self.options.effort >= THOROUGH_EFFORT && self.options.is_exact();
         if sample != SampleType::Bool && (!is_picture || is_thorough) {
             offer(&|_| self.measured(0.0, false).map(Some))?;
