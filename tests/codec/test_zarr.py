@@ -110,3 +110,12 @@ def test_zarr_finds_the_codec_through_its_entry_point(tmp_path):
     stored(tmp_path, np.full((4, 4), 7, "u1"), (4, 4))
     code = "import sys, zarr; assert zarr.open_array(sys.argv[1])[3, 3] == 7"
     subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
+
+
+@pytest.mark.parametrize("dtype", ["int16", "float32"])
+def test_codes_for_no_data_stay_exact_whatever_the_fill_value(dtype):
+    heights = np.r_[-32768:-32760, -10005:-9990].astype(dtype)
+    stored = zarr.create_array({}, data=heights, serializer=KohCodec(max_error=2))[:]
+    assert np.abs(stored - heights).max() <= 2
+    for code in -32768, -9999:
+        assert np.array_equal(stored == code, heights == code)

@@ -1,5 +1,6 @@
 """`kohonen compress`."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -30,23 +31,38 @@ def compress(
     INPUTS are files or folders. A bad file is reported and the rest go on; the exit status is
     then 1.
     """
+    import numpy as np
+
     from kohonen_rs import codec
+    from kohonen_rs.codec.pictures import Picture, indexed, no_data_value
     from kohonen_rs.codec.pictures.reading import without_private
-    from kohonen_rs.codec.pictures.tiff import no_data_value
     from kohonen_rs.support.atomic import atomic_path
 
     given = {name: value for name, value in options.items() if value is not None}
+    # A wrong option is refused once, before any file is read.
+    any_size = {"max_bytes": sys.maxsize} if "max_bytes" in given else {}
+    codec.encode(np.zeros((1, 1), np.uint8), **given | any_size | {"alpha": False})
 
-    def convert(source: Path, target: image_batch.Target) -> image_batch.Report:
-        pixels, metadata, alpha, left_out = read_input(source, max_pixels)
+    def encoded(picture: Picture) -> bytes:
+        pixels, metadata, alpha, _ = picture
         settings: dict[str, Any] = {
             "metadata": without_private(metadata) if strip else metadata,
             "alpha": alpha,
             "hole": no_data_value(metadata, pixels.dtype),
         }
+        return codec.encode(pixels, **settings | given)
+
+    def convert(source: Path, target: image_batch.Target) -> image_batch.Report:
+        pixels, metadata, _, left_out = picture = read_input(source, max_pixels)
         path = target(".koh")
         with atomic_path(path) as draft:
-            size = draft.write_bytes(codec.encode(pixels, **settings | given))
+            data = encoded(picture)
+            if "palette" in metadata and not np.array_equal(
+                codec.decode(data, max_pixels=None), pixels
+            ):
+                data = encoded(indexed.without_palette(picture))
+                left_out += ("the palette and its indices (--lossless keeps them)",)
+            size = draft.write_bytes(data)
         rate, share = 8 * size / (pixels.shape[0] * pixels.shape[1]), size / source.stat().st_size
         summary = f"{size:,} bytes, {rate:.3f} bits a pixel, {share:.1%} of {source.name}"
         return image_batch.Report(path, summary, left_out)

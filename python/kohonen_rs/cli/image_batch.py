@@ -82,7 +82,13 @@ def _visible_files(folder: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise error
 
-    for parent, folders, names in os.walk(folder, onerror=refuse):
+    visited = set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        # A link may lead back to a folder above it.
+        if (key := _identity(Path(parent))) in visited:
+            folders.clear()
+            continue
+        visited.add(key)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
 
@@ -103,6 +109,9 @@ class _Outputs:
             path = self._folder / name.with_name(stem + suffix)
             if (key := _identity(path)) in self._taken:
                 raise ValueError(f"the output {path} would overwrite {self._taken[key]}")
+            # Beside a.koh, a.png is most likely the original that it was made from.
+            if key and suffix != ".koh" and path.parent.samefile(source.parent):
+                raise ValueError(f"{path} may be the original; move it, or choose another folder")
             path.parent.mkdir(parents=True, exist_ok=True)
             return path
 

@@ -12,7 +12,7 @@ from kohonen_rs.codec.coding import decode, encode, info
 from kohonen_rs.codec.pictures import metadata as entries
 from kohonen_rs.codec.pictures.picture import empty_pixels
 from kohonen_rs.codec.pictures.pillow_images import to_image
-from kohonen_rs.codec.pictures.reading import from_pillow, may_be_rescaled, without_private
+from kohonen_rs.codec.pictures.reading import from_pillow, may_be_rescaled
 
 FORMAT = "KOH"
 
@@ -97,9 +97,9 @@ def _save(image: Image.Image, file: IO[bytes], filename: str | bytes) -> None:
             f"Pillow rescales some {image.format} files, and has let go of this one; open it by "
             "its path, or save image.copy() to keep the pixels as Pillow holds them"
         )
-    picture = from_pillow(image)
     # As in Pillow's own formats, what may be private is saved only when it is passed.
-    kept = {n: entry for n, entry in without_private(picture.metadata).items() if n not in given}
+    picture = from_pillow(image, keeps_private=False)
+    kept = {name: entry for name, entry in picture.metadata.items() if name not in given}
     options = {name: given[name] for name in _OPTIONS & given.keys()}
     options.setdefault("alpha", picture.alpha)
     file.write(encode(picture.pixels, metadata=kept | entries.from_info(given), **options))

@@ -23,6 +23,8 @@ NAME = "kohonen_rs.koh"
 
 # A last axis up to this long is taken as bands. Rows so short would be nearly all edge.
 _MOST_BANDS = 16
+# The usual codes for "no data" in elevation models and satellite products.
+_HOLE_CODES = -99999, -32768, -32767, -9999, 65535
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +91,7 @@ class KohCodec(ArrayBytesCodec):
 
 
 def _on_grid(samples: Pixels, max_error: float, fill_value: Any) -> Pixels:
-    """Each sample rounded to a fixed grid, but for the fill value and for 0 in unsigned data.
+    """Each sample rounded to a fixed grid, but for the values that mark holes.
 
     Zarr codes a whole chunk again when a part of it is written. Under `encode`'s own `max_error`
     the errors would then add up, whereas a sample that is on the grid stays where it is.
@@ -107,7 +109,8 @@ def _on_grid(samples: Pixels, max_error: float, fill_value: Any) -> Pixels:
         centers = (samples.astype(np.int32) - 1) // (2 * reach + 1) * (2 * reach + 1) + 1 + reach
         rounded = centers.clip(limits.min, limits.max).astype(samples.dtype)
         stays = (samples == 0) & (samples.dtype.kind == "u")
-    return np.where(stays | (samples == fill_value) | (rounded == fill_value), samples, rounded)
+    holes = [fill_value, *_HOLE_CODES]
+    return np.where(stays | np.isin(samples, holes) | np.isin(rounded, holes), samples, rounded)
 
 
 def _image_shape(chunk_shape: tuple[int, ...]) -> tuple[int, ...]:

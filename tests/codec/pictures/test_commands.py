@@ -161,3 +161,41 @@ def test_compare_and_the_demo_draw_figures(kohonen, page, tmp_path):
     assert "SSIM" in compress_photo(tmp_path)
     for name in "figure.png", "codec.png":
         assert np.asarray(Image.open(name).convert("L")).std() > 20
+
+
+def test_a_folder_is_not_decompressed_over_its_originals(kohonen, small):
+    os.mkdir("in")
+    small.save("in/a.png")
+    original = Path("in/a.png").read_bytes()
+    for _ in range(2):
+        kohonen("compress in -o in --quality 10")
+        kohonen("decompress in -o out")
+    assert "may be the original" in kohonen.refusal("decompress in -o in")
+    assert Path("in/a.png").read_bytes() == original
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need a privilege")
+def test_linked_folders_are_searched_once(kohonen, small):
+    for folder in "in", "elsewhere":
+        os.mkdir(folder)
+        small.save(f"{folder}/a.png")
+        os.symlink("../in", f"{folder}/back")
+    os.symlink("../elsewhere", "in/link")
+    kohonen("compress in -o out")
+    assert files_in("out") == ["a.koh", "link/a.koh"]
+
+
+@pytest.mark.parametrize("options", ["--quality 500", "--max-bytes 900 --lossless", "--block 2"])
+def test_a_wrong_option_is_refused_once(kohonen, options):
+    said = kohonen.refusal(f"compress absent.png missing.png -o out {options}")
+    assert said.count("Error") == 1
+    assert "absent" not in said
+
+
+@pytest.mark.parametrize("flavor", ["ome", "imagej"])
+def test_a_reduced_picture_does_not_claim_the_microscopes_pixels(kohonen, deep, flavor):
+    tifffile.imwrite("in.tif", deep[..., 0], **{flavor: True})
+    kohonen("compress in.tif -o x.koh")
+    assert "EXIF" in kohonen("decompress x.koh -o out.tif --reduce 2").stderr
+    with tifffile.TiffFile("out.tif") as file:
+        assert not file.pages.first.description

@@ -224,3 +224,9 @@ def test_a_directory_is_read_as_it_was_written(deep, big):
         assert tags.read_directory(file) == directory
     assert_array_equal(tifffile.imread("a.tif"), deep[..., 0])
     assert tags_of("a.tif", [IFD.Exif])[IFD.Exif]["LensModel"] == "žádný"
+
+
+@pytest.mark.parametrize("name", ["in.jp2", "in.j2k"])
+def test_a_jpeg_2000_comment_is_kept(kohonen, small, name):
+    small.save(name, comment="slide 7")
+    assert Image.open(kohonen.there_and_back(name)).text == {"Comment": "slide 7"}

@@ -139,3 +139,20 @@ def test_a_gray_tiff_on_its_side_is_not_scrambled(small):
     Image.open("in.tif").save("x.koh", lossless=True)
     assert_array_equal(codec.decode("x.koh"), np.rot90(gray, -1))
     assert codec.encode(Image.open("in.tif"), lossless=True) == Path("x.koh").read_bytes()
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.webp", "a.png"])
+def test_an_image_that_was_edited_in_place_leaves_its_exif_behind(small, name):
+    exif = Image.Exif()
+    exif[271] = "Maker"
+    small.save(name, exif=exif)
+    with Image.open(name) as image:
+        image.load()
+        assert "exif" in codec.info(codec.encode(image)).metadata
+        image.paste("black", (0, 0, 9, 9))
+        assert "exif" not in codec.info(codec.encode(image)).metadata
+
+
+def test_a_text_is_not_taken_for_the_entry_of_its_name(small):
+    small.info |= {"cicp": "a note", "icc_profile": "another"}
+    assert not codec.info(codec.encode(small)).metadata

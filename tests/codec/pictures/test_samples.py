@@ -110,12 +110,34 @@ def test_16_bit_indices_keep_their_color_map(kohonen, deep):
         assert_array_equal(file.pages[0].colormap, colors)
 
 
-def test_indices_that_share_a_color_are_named(kohonen):
-    labels = Image.fromarray(np.array([[0, 1, 2]], np.uint8))
-    labels.putpalette([0, 0, 0, 9, 9, 9, 9, 9, 9])
-    labels.save("in.png")
-    assert_array_equal(Image.open(kohonen.there_and_back("in.png")), labels.convert("RGB"))
-    assert "indices" in kohonen.notes
+@pytest.mark.parametrize("turn", [1, 3, 6])
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_indices_that_share_a_color_come_back_with_the_whole_palette(kohonen, deep, name, turn):
+    indices, palette = (deep[..., 0] % 5).astype(np.uint8), [0, 0, 0, 9, 9, 9] * 3 + [1, 2, 3]
+    labels, exif = Image.fromarray(indices), Image.Exif()
+    labels.putpalette(palette)
+    exif[274] = turn
+    labels.save(name, exif=exif)
+    written = Image.open(kohonen.there_and_back(name, f"out-{name}"))
+    assert_array_equal(written, np.rot90(indices, {1: 0, 3: 2, 6: -1}[turn]))
+    assert written.getpalette()[: len(palette)] == palette
+    assert not kohonen.notes
+
+
+@pytest.mark.parametrize(("factor", "is_cut"), [(1, False), (256, False), (257, False), (0, True)])
+def test_each_way_to_fill_a_tiff_color_map(kohonen, deep, factor, is_cut):
+    indices, colors = deep[..., 0].astype(np.uint8), np.arange(768).reshape(3, -1) // 3
+    stored = colors * factor if factor else colors * 256 + 7
+    tifffile.imwrite("in.tif", indices, colormap=stored.astype(np.uint16))
+    assert_array_equal(Image.open(kohonen.there_and_back("in.tif")), indices)
+    assert_array_equal(codec.decode("x.koh"), colors.T[indices])
+    assert ("lower 8 bits" in kohonen.notes) == is_cut
+
+
+def test_loss_names_the_palette_and_does_not_store_it(kohonen, small):
+    small.quantize(200).save("in.png")
+    assert "--lossless keeps" in kohonen("compress in.png -o x.koh --lossy").stderr
+    assert not codec.info("x.koh").metadata
 
 
 @pytest.mark.parametrize(("mode", "name"), [("P", "in.gif"), ("L", "in.png"), ("RGB", "in.png")])

@@ -6,5 +6,14 @@ cannot carry over is named: by `Picture.left_out` on reading, and by the result 
 
 from kohonen_rs.codec.pictures.picture import Picture, Pixels, TooManyPixelsError, to_8_bits
 from kohonen_rs.codec.pictures.reading import from_pillow, read_picture
+from kohonen_rs.codec.pictures.tiff import no_data_value
 
-__all__ = ["Picture", "Pixels", "TooManyPixelsError", "from_pillow", "read_picture", "to_8_bits"]
+__all__ = [
+    "Picture",
+    "Pixels",
+    "TooManyPixelsError",
+    "from_pillow",
+    "no_data_value",
+    "read_picture",
+    "to_8_bits",
+]

@@ -7,7 +7,7 @@ from typing import IO
 import numpy as np
 
 from kohonen_rs.codec.pictures import pillow_images
-from kohonen_rs.codec.pictures.metadata import number_entry
+from kohonen_rs.codec.pictures.metadata import eight_bit_text, number_entry, text_entry
 from kohonen_rs.codec.pictures.picture import Picture, check_size, fitted
 
 _CODESTREAM = b"\xff\x4f\xff\x51"
@@ -23,6 +23,8 @@ _JP2_XMP = bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
 _JP2_GEOTIFF = bytes.fromhex("b14bf8bd083d4b43a5ae8cd7d5a6ce03")
 _JP2_CMYK = b"\1\0\0\0\0\0\x0c"
 _JP2_PROFILE_METHODS = b"\2", b"\3"
+_J2K_COMMENT, _J2K_FIRST_TILE = b"\xff\x64", b"\xff\x90"
+_J2K_SIGNING = b"Created by OpenJPEG"
 _INCHES_PER_METER = 1 / 0.0254
 
 _AV1_HIGH_DEPTH = 0x40
@@ -59,6 +61,8 @@ def read_jpeg2000(file: IO[bytes], max_pixels: int | None) -> Picture:
         if x_divisor and y_divisor:
             per_meter = np.array([x / x_divisor * 10.0**x_power, y / y_divisor * 10.0**y_power])
             metadata["dpi"] = number_entry(per_meter / _INCHES_PER_METER)
+    if comments := [("Comment", text) for text in _comments(first[b"jp2c"])]:
+        metadata["text"] = text_entry(comments)
     for name, body in boxes:
         if name == b"uuid" and body[:16] == _JP2_XMP:
             metadata["xmp"] = bytes(body[16:])
@@ -89,6 +93,16 @@ def read_avif(file: IO[bytes], max_pixels: int | None) -> Picture:
         elif name in (b"clli", b"mdcv", b"clap", b"pasp"):
             unread.add(f"the AVIF box {name.decode()!r}")
     return picture._replace(metadata=metadata, left_out=(*picture.left_out, *sorted(unread)))
+
+
+def _comments(codestream: memoryview) -> Iterator[str]:
+    """The texts among the segments that come before the first tile (ITU-T T.800, A.9.2)."""
+    rest = codestream[2:]
+    while len(rest) >= 4 and rest[:2] != _J2K_FIRST_TILE:
+        end = 2 + int.from_bytes(rest[2:4])
+        if rest[:2] == _J2K_COMMENT and not (text := bytes(rest[6:end])).startswith(_J2K_SIGNING):
+            yield eight_bit_text(text)
+        rest = rest[end:]
 
 
 def _boxes(data: memoryview, depth: int = 0) -> Iterator[tuple[bytes, memoryview]]:

@@ -23,7 +23,8 @@ DESCRIPTIONS = {
     "chromaticity": "the chromaticity",
     "srgb": "the sRGB rendering intent",
     "max_value": "the sample value of white",
-    "palette_indices": "the palette's indices",
+    "palette": "the palette",
+    "index_offsets": "the indices of colors that repeat in the palette",
     "dpi": "the resolution",
     "geotiff": "the GeoTIFF tags",
     "exif": "the EXIF data",
@@ -82,12 +83,13 @@ def text_notes(metadata: Metadata) -> list[list[str]]:
 
 def from_info(info: Mapping[Any, Any]) -> dict[str, bytes]:
     """The entries in Pillow's `Image.info`, or in the options of `Image.save`."""
-    # Pillow files a PNG's text in `info` too, under any keyword, so a string is never a number.
-    metadata = {
-        name: number_entry(info[name])
-        for name in _NUMBER_COUNTS
-        if not isinstance(info.get(name), str | None)
+    # Pillow files a PNG's text in `info` too, under any keyword, so a string is only ever text.
+    info = {
+        name: value
+        for name, value in info.items()
+        if value is not None and (name in ("xmp", "comment") or not isinstance(value, str))
     }
+    metadata = {name: number_entry(info[name]) for name in _NUMBER_COUNTS if name in info}
     for name in _BYTES_IN_INFO:
         if value := info.get(name):
             value = value.tobytes() if isinstance(value, Image.Exif) else value

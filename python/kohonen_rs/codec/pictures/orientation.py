@@ -5,9 +5,9 @@ import struct
 
 from PIL.ExifTags import Base as Tag
 
-from kohonen_rs.codec.pictures import tags
+from kohonen_rs.codec.pictures import indexed, tags
 from kohonen_rs.codec.pictures.metadata import EXIF_PREFIX, Metadata
-from kohonen_rs.codec.pictures.picture import Picture
+from kohonen_rs.codec.pictures.picture import Picture, Pixels
 
 UPRIGHT = 1
 
@@ -50,13 +50,18 @@ def turned(picture: Picture, value: int) -> Picture:
     if value not in _TURNS:
         return picture
     swaps, row_step, column_step = _TURNS[value]
-    pixels = picture.pixels.swapaxes(0, 1) if swaps else picture.pixels
+
+    def turn(plane: Pixels) -> Pixels:
+        return (plane.swapaxes(0, 1) if swaps else plane)[::row_step, ::column_step]
+
     metadata = dict(picture.metadata)
+    if "index_offsets" in metadata:
+        metadata["index_offsets"] = indexed.offsets_entry(turn(indexed.index_offsets(picture)))
     if swaps and "dpi" in metadata:
         metadata["dpi"] = b" ".join(metadata["dpi"].split()[::-1])
     if "xmp" in metadata:
         metadata["xmp"] = _XMP_ORIENTATION.sub(rb"\g<1>1", metadata["xmp"])
-    return picture._replace(pixels=pixels[::row_step, ::column_step], metadata=metadata)
+    return picture._replace(pixels=turn(picture.pixels), metadata=metadata)
 
 
 def _with_upright_tag(exif: bytes, value: int) -> bytes:

@@ -91,7 +91,7 @@ def write(file: IO[bytes], picture: Picture) -> set[str]:
         if found := indexed.to_indices(picture):
             image = Image.fromarray(found[0])
             image.putpalette(found[1].tobytes(), "RGBA"[: pixels.shape[2]])
-            entries["palette_indices"] = b""
+            entries |= dict.fromkeys(indexed.ENTRIES, b"")
         else:
             image = pillow_images.to_image(pixels)
         image.save(buffer := io.BytesIO(), "PNG")

@@ -10,7 +10,7 @@ from typing import IO
 import numpy as np
 from PIL import Image
 
-from kohonen_rs.codec.pictures import boxed, netpbm, pillow_images, png, tiff
+from kohonen_rs.codec.pictures import boxed, indexed, netpbm, pillow_images, png, tiff
 from kohonen_rs.codec.pictures.metadata import (
     PRIVATE,
     Metadata,
@@ -48,21 +48,24 @@ def read_picture(path: PathLike, max_pixels: int | None = None) -> Picture:
         raise ValueError(f"cannot read {path}: {error}") from error
 
 
-def from_pillow(image: Image.Image) -> Picture:
+def from_pillow(image: Image.Image, *, keeps_private: bool = True) -> Picture:
     """The picture in a Pillow image.
 
-    An image that is as it was opened gives its file's own samples. One that was made from another,
-    by cropping for example, leaves behind what is private: EXIF data holds the place and often a
-    preview of the whole.
+    An image that is as it was opened gives its file's own samples. One that was edited, or made
+    from another by cropping for example, leaves behind what is private: EXIF data holds the place
+    and often a preview of the whole.
     """
+    was_loaded = _is_loaded(image)
     picture = _from_source(image)
     if picture is None:
         pillow_images.check_one_frame(image)
         picture = pillow_images.to_picture(image)
-    metadata = {
-        name: entry for name, entry in picture.metadata.items() if name != "palette_indices"
-    }
-    return picture._replace(metadata=metadata if image.format else without_private(metadata))
+        if keeps_private and PRIVATE & picture.metadata.keys():
+            keeps_private = bool(image.format) and not (was_loaded and _differs_from_file(image))
+    picture = indexed.without_palette(picture)
+    return (
+        picture if keeps_private else picture._replace(metadata=without_private(picture.metadata))
+    )
 
 
 def may_be_rescaled(image: Image.Image) -> bool:
@@ -110,13 +113,13 @@ def _from_source(image: Image.Image) -> Picture | None:
     """The picture in the image's file, if that is at hand and the pixels have not been edited."""
     if image.format not in _RICHER_THAN_PILLOW or image.tell() or not (data := _source(image)):
         return None
-    is_loaded = not getattr(image, "tile", None)
+    was_loaded = _is_loaded(image)
     try:
         stored = _read(io.BytesIO(data), None)
     except MemoryError:
         raise
     except Exception as error:  # each decoder fails in its own way on a damaged file
-        if is_loaded and _is_edited(image, data):
+        if was_loaded and _is_edited(image, data):
             return None
         raise ValueError(f"cannot read the image's file: {error}") from error
     # Most files give the very pixels that Pillow holds, which saves decoding them once more.
@@ -124,6 +127,15 @@ def _from_source(image: Image.Image) -> Picture | None:
     if not is_same and _is_edited(image, data):
         return None
     return stored._replace(metadata=_with_edited_info(stored.metadata, image, data))
+
+
+def _is_loaded(image: Image.Image) -> bool:
+    """Whether the pixels are in memory, without which they cannot have been edited."""
+    return not getattr(image, "tile", None)
+
+
+def _differs_from_file(image: Image.Image) -> bool:
+    return bool(data := _source(image)) and _is_edited(image, data)
 
 
 def _source(image: Image.Image) -> bytes:

@@ -1,8 +1,10 @@
 """The metadata of a picture that is decoded at a fraction of its size."""
 
+import re
+
 import numpy as np
 
-from kohonen_rs.codec.pictures import tags
+from kohonen_rs.codec.pictures import indexed, tags
 from kohonen_rs.codec.pictures.metadata import Metadata, number_entry, numbers
 
 # GeoTIFF 1.1: the tags that tie pixels to the earth, and the key that says whether a pixel's
@@ -11,6 +13,8 @@ _PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION, _KEYS = 33550, 33922, 34264, 34735
 _RASTER_TYPE_KEY, _PIXEL_IS_POINT = 1025, 2
 _RPC_COEFFICIENTS = 50844
 _VALUES_IN_A_ROW = {_PIXEL_SCALE: 3, _TIE_POINTS: 6, _TRANSFORMATION: 16}
+# OME and ImageJ state the number or the size of the pixels in a TIFF's description.
+_MICROSCOPE_DESCRIPTION = re.compile(rb"openmicroscopy\.org/Schemas|ImageJ=")
 
 
 def reduced_metadata(metadata: Metadata, factor: int) -> dict[str, bytes]:
@@ -18,7 +22,9 @@ def reduced_metadata(metadata: Metadata, factor: int) -> dict[str, bytes]:
     if factor == 1:
         return dict(metadata)
     # Unknown tags and chunks may measure in pixels, and averaging mixes a palette's colors.
-    unsure = "tiff_tags", "png_chunks", "palette_indices", "geotiff"
+    unsure = {"tiff_tags", "png_chunks", "geotiff", *indexed.ENTRIES}
+    if _MICROSCOPE_DESCRIPTION.search(metadata.get("exif", b"")):
+        unsure.add("exif")
     kept = {name: entry for name, entry in metadata.items() if name not in unsure}
     if dpi := numbers(metadata, "dpi"):
         kept["dpi"] = number_entry(np.array(dpi) / factor)

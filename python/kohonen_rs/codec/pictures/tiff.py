@@ -95,6 +95,7 @@ def read(file: IO[bytes], max_pixels: int | None) -> Picture:
         directory = tags.read_directory(file, page.offset)
         is_plain = _kind(page) in _COLOR_CHANNELS and page.compression in TIFF.DECOMPRESSORS
         picture = _stored_samples(page) if is_plain else _converted_samples(file, page)
+        of_samples = picture.metadata
         meaning = _MEANING_TAGS if is_plain and _holds_bands(page, picture) else frozenset()
         metadata, unread = _metadata(directory, page, meaning)
     picture = picture._replace(
@@ -104,7 +105,10 @@ def read(file: IO[bytes], max_pixels: int | None) -> Picture:
     if "geotiff" in metadata:
         return picture
     upright = turned(picture, page.tags.valueof(Tag.Orientation, UPRIGHT))
-    return upright if is_plain else upright._replace(pixels=picture.pixels)
+    if is_plain:
+        return upright
+    # Pillow has turned the samples already.
+    return upright._replace(pixels=picture.pixels, metadata=upright.metadata | of_samples)
 
 
 def write(file: IO[bytes], picture: Picture) -> set[str]:
@@ -117,7 +121,8 @@ def write(file: IO[bytes], picture: Picture) -> set[str]:
         pixels, palette = found
         colors = np.zeros((3, indexed.PALETTE_SIZE), np.uint16)
         colors[:, : len(palette)] = palette.T.astype(np.uint16) * 257
-        options, entries["palette_indices"] = {"photometric": "palette", "colormap": colors}, {}
+        options = {"photometric": "palette", "colormap": colors}
+        entries |= {name: {} for name in indexed.ENTRIES}
     elif pixels.ndim == 3:
         pixels = to_8_bits(pixels) if pixels.dtype == bool else pixels
         alpha = int(has_alpha(pixels.shape, pixels.dtype, picture.alpha))
@@ -191,9 +196,7 @@ def _stored_samples(page: "TiffPage") -> Picture:
     if not isinstance(bits, int) or not pixels.size:
         raise ValueError("it has no samples, or channels of unequal depth")
     if kind == "PALETTE" and bits <= 8 and pixels.ndim == 2 and page.colormap is not None:
-        palette = np.zeros((indexed.PALETTE_SIZE, 3), np.uint8)
-        palette[: page.colormap.shape[1]] = page.colormap.T >> 8
-        return indexed.from_indices(pixels.astype(np.uint8, copy=False), palette)
+        return _with_color_map(pixels.astype(np.uint8, copy=False), page.colormap.T)
 
     is_unsigned = pixels.dtype.kind in "bu"
     alpha = tuple(page.extrasamples) in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
@@ -211,6 +214,16 @@ def _stored_samples(page: "TiffPage") -> Picture:
     return fitted(Picture(pixels, metadata, alpha, tuple(left_out)))
 
 
+def _with_color_map(indices: Pixels, colors: Pixels) -> Picture:
+    upper, lower = np.divmod(colors, 256)
+    palette = np.zeros((indexed.PALETTE_SIZE, 3), np.uint8)
+    # The map has 16 bits. Some programs fill only the lower 8, which libtiff also allows for.
+    palette[: len(colors)] = upper if upper.any() else lower
+    is_cut = upper.any() and ((lower != upper) & (lower != 0)).any()
+    left_out = ("the lower 8 bits of the palette's colors",) if is_cut else ()
+    return indexed.from_indices(indices, palette)._replace(left_out=left_out)
+
+
 def _holds_bands(page: "TiffPage", picture: Picture) -> bool:
     """Whether the samples are as stored, and only the file's tags say what they mean."""
     kind = _kind(page)
@@ -225,13 +238,13 @@ def _converted_samples(file: IO[bytes], page: "TiffPage") -> Picture:
     """CMYK, Lab, YCbCr and rare compressions, through Pillow, which also turns them upright."""
     if np.max(page.bitspersample) > 8 or page.sampleformat != 1 or page.is_subifd:
         raise ValueError(
-            f"a TIFF of kind {_kind(page)} with {page.bitspersample} bits a sample is not "
-            "supported in this compression; save it as gray or RGB"
+            f"a TIFF of kind {_kind(page)} with {page.bitspersample} bits a sample and compression "
+            f"{page.compression:d} is not supported; save it as gray or RGB, without compression"
         )
     with Image.open(file, formats=["TIFF"]) as image:
         image.seek(page.index)
         picture = pillow_images.to_picture(image)
-    kept = picture.metadata.keys() & {"palette_indices"}
+    kept = picture.metadata.keys() & indexed.ENTRIES
     return picture._replace(metadata={name: picture.metadata[name] for name in kept})
 
 
