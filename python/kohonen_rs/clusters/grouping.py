@@ -18,7 +18,7 @@ from kohonen_rs.clusters.nodes import (
     subset,
     typical_units,
 )
-from kohonen_rs.clusters.tree import LinkTree
+from kohonen_rs.clusters.tree import LinkTree, adjusted_rand
 from kohonen_rs.data.table import Indices
 from kohonen_rs.learning.search import Codebook
 from kohonen_rs.support import checks
@@ -28,13 +28,30 @@ MAX_CLUSTERS = 4096
 """Ward's method takes quadratic time, so more units than this are first pooled."""
 MAX_AUTO_SEGMENTS = 12
 
-_WELL_APART = 0.5
-"""The silhouette above which compact clusters are commonly read as real ones."""
+_WELL_APART = 0.6
+"""The silhouette above which compact clusters are real ones. Halving a line gives 0.55."""
 _SCORE_NOISE = 0.01
+"""Silhouettes this close count as equal, and the fewer clusters win."""
+
 _MAX_COMPARED_GROUPS = 64
-_COMPACTNESS = 3.0
-_NATURAL = 0.3
-_STARTS = 24
+"""Up to this many natural groups, their compactness has a say in their number."""
+_COMPACTNESS = 7.0
+"""Its weight beside the expected agreement, if the links leave all in doubt. From 4 to 10 do about
+equally well on labelled data."""
+_PLAUSIBLE = 0.2
+"""A cut whose expected agreement is below this share of the best is out, however compact."""
+_NATURAL = 0.5
+"""The expected agreement above which groups are natural. One skewed cloud reaches about 0.35."""
+_SECOND_OPINION = 0.25
+"""How much of `_NATURAL` may come instead from the groups being compact."""
+
+_SEGMENT_COUNTS = range(3, 9)
+"""As many as a person can name and tell apart."""
+_LARGEST_SEGMENT = 0.5
+_SEGMENT_NOISE = 0.025
+"""As `_SCORE_NOISE`. In one cloud the silhouette hardly depends on the number, so it is wider."""
+_STARTS, _QUICK_STARTS = 24, 4
+"""The runs of k-means for segments, and for a second opinion."""
 _WIDEST = 30
 """A node's radius counts up to this many usual ones. More comes from a wild row."""
 
@@ -67,11 +84,11 @@ class Grouping:
 
     @property
     def n_clusters(self) -> int:
-        raise NotImplementedError
+        return _fewest_of_the_best(self._auto_scores, _SCORE_NOISE)
 
     @property
     def natural(self) -> bool:
-        raise NotImplementedError
+        return max(self._auto_scores.values(), default=0) >= _WELL_APART
 
     def cut(self, n_clusters: int | str = "auto") -> Indices:
         """Each unit's cluster, numbered from 0 by falling weight; the map's shape."""
@@ -85,6 +102,10 @@ class Grouping:
         """The silhouette of each number of clusters from 2 to `limit`."""
         raise NotImplementedError
 
+    @cached_property
+    def _auto_scores(self) -> dict[int, float]:
+        return self.scores(MAX_AUTO_SEGMENTS)
+
     def _labels(self, count: int) -> Indices:
         """Each unit's cluster, in any order."""
         raise NotImplementedError
@@ -95,22 +116,10 @@ class WardSegments(Grouping):
 
     method = "ward"
 
-    @property
-    def n_clusters(self) -> int:
-        return _fewest_of_the_best(self._auto_scores)
-
-    @property
-    def natural(self) -> bool:
-        return max(self._auto_scores.values(), default=0) >= _WELL_APART
-
     def scores(self, limit: int) -> dict[int, float]:
         tree = self._usual_tree[0]
         counts = range(2, min(limit, len(np.unique(tree.points, axis=0))) + 1)
         return dict(zip(counts, tree.silhouettes(counts), strict=True)) if counts else {}
-
-    @cached_property
-    def _auto_scores(self) -> dict[int, float]:
-        return self.scores(MAX_AUTO_SEGMENTS)
 
     @cached_property
     def _usual_tree(self) -> tuple[ward.Tree, Indices]:
@@ -193,22 +202,28 @@ class NaturalGroups(_OfNodes):
 
     @property
     def n_clusters(self) -> int:
-        return self._choice[0] if self.natural else 1
-
-    @property
-    def natural(self) -> bool:
-        return self._choice[1] >= _NATURAL
+        return self._best_count if self.natural else 1
 
     @cached_property
-    def _choice(self) -> tuple[int, float]:
+    def natural(self) -> bool:
+        """Weak links count if the groups are well apart, or if k-means finds the same ones."""
+        best = self.linked.tree.agreements.max(initial=0)
+        if not _NATURAL - _SECOND_OPINION < best < _NATURAL:
+            return bool(best >= _NATURAL)
+        nodes, groups = self.linked.nodes, self._node_labels(self._best_count)
+        compact = _core.cluster.k_means(nodes, self._best_count, _QUICK_STARTS, self._book.n_jobs)
+        support = max(self.linked.silhouette(groups), _agreement(groups, compact, nodes.hits))
+        return bool(best + _SECOND_OPINION * support >= _NATURAL)
+
+    @cached_property
+    def _best_count(self) -> int:
+        """Links tell little of groups that touch, so the less they tell, the more shape counts."""
         tree = self.linked.tree
-        if not len(agreements := tree.agreements):
-            return 1, 0.0
-        best = float(agreements.max())
-        counts = range(2, 2 + min(len(agreements), _MAX_COMPARED_GROUPS))
-        compactness = np.array([self.linked.silhouette(tree.branches(n)) for n in counts])
-        merit = agreements[: len(counts)] + _COMPACTNESS * (1 - best) * compactness
-        return 2 + int(merit.argmax()), best
+        merits, best = tree.agreements.copy(), tree.agreements.max()
+        for index in np.flatnonzero(merits[:_MAX_COMPARED_GROUPS] >= _PLAUSIBLE * best):
+            compactness = self.linked.silhouette(tree.branches(2 + index))
+            merits[index] += _COMPACTNESS * (1 - best) ** 2 * compactness
+        return 2 + int(merits.argmax())
 
     def _cut_nodes(self, count: int) -> NDArray[np.uint32]:
         return self.linked.tree.cut(count)
@@ -221,11 +236,16 @@ class Segments(_OfNodes):
 
     @cached_property
     def n_clusters(self) -> int:
-        return _fewest_of_the_best(self.scores(MAX_AUTO_SEGMENTS))
-
-    @property
-    def natural(self) -> bool:
-        return False
+        scores, hits = self._auto_scores, self.linked.nodes.hits
+        useful = {
+            count: score
+            for count, score in scores.items()
+            if count in _SEGMENT_COUNTS
+            and np.bincount(self._node_labels(count), hits).max() <= _LARGEST_SEGMENT * hits.sum()
+        }
+        if useful and not self.natural:
+            return _fewest_of_the_best(useful, _SEGMENT_NOISE)
+        return _fewest_of_the_best(scores, _SCORE_NOISE)
 
     def _cut_nodes(self, count: int) -> NDArray[np.uint32]:
         return _core.cluster.k_means(self.linked.nodes, count, _STARTS, self._book.n_jobs)
@@ -257,6 +277,14 @@ def grouping(
     return Segments(book, shape, hits, linked)
 
 
-def _fewest_of_the_best(scores: dict[int, float]) -> int:
-    good_enough = max(scores.values(), default=0) - _SCORE_NOISE
+def _agreement(a: NDArray[np.uint32], b: NDArray[np.uint32], hits: NDArray[np.float64]) -> float:
+    """The adjusted Rand index of two clusterings of weighted nodes."""
+    in_a, in_b, in_both = (
+        np.square(np.bincount(labels, hits)).sum() for labels in (a, b, a * (b.max() + 1) + b)
+    )
+    return float(adjusted_rand(hits.sum() ** 2, in_a, in_b, in_both))
+
+
+def _fewest_of_the_best(scores: dict[int, float], noise: float) -> int:
+    good_enough = max(scores.values(), default=0) - noise
     return min((count for count, score in scores.items() if score >= good_enough), default=1)

@@ -17,8 +17,9 @@ FARTHEST = 1e60
 """Lengths are clipped to this many ordinary ones, so that their fourth powers stay finite."""
 _NEIGHBORS = 16
 """How many units around a unit are counted. Wild rows hardly pull that many to one place."""
-_ISOLATION = 3.0
-"""A unit is wild if it lies this many times farther from the crowd than the crowd's own units."""
+WILD, UNUSUAL = 5.0, 2.0
+"""Isolations for `typical_units`. A wild unit takes no part in clustering, where a thin tail still
+helps. An unusual one no longer vouches for its rows when they are scored as outliers."""
 
 
 class Nodes(NamedTuple):
@@ -70,11 +71,13 @@ def nearest_of(points: Points, chosen: Indices, n_jobs: int | None) -> Indices:
     return nearest
 
 
-def typical_units(book: Codebook, wins: NDArray[np.float64], crowd: float) -> Indices:
+def typical_units(
+    book: Codebook, wins: NDArray[np.float64], crowd: float, isolation: float = WILD
+) -> Indices:
     """The units that won rows, less those that a few wild rows have pulled to themselves.
 
-    A unit is wild if it has to look far to find a `crowd` of rows: much farther than the unit at
-    which it finds them has to look for as many others. That holds in dense and sparse parts alike.
+    A unit is wild if it has to look `isolation` times farther to find a `crowd` of rows than the
+    unit at which it finds them has to look for as many others. That suits any density.
     """
     occupied = np.flatnonzero(wins)
     hits, units = wins[occupied], subset(book, occupied)
@@ -87,7 +90,7 @@ def typical_units(book: Codebook, wins: NDArray[np.float64], crowd: float) -> In
         (count[:, :-1] < crowd).sum(axis=1) for count in (gathered, gathered - gathered[:, :1])
     )
     spacing = distances[own, found_others][near[own, found]]
-    typical: Indices = occupied[distances[own, found] <= _ISOLATION * spacing]
+    typical: Indices = occupied[distances[own, found] <= isolation * spacing]
     return typical if len(typical) else occupied
 
 

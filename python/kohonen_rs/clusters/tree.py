@@ -1,7 +1,7 @@
 """The tree of natural groups, and the choice of where to cut it."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from kohonen_rs.clusters.nodes import Nodes, nearest_of
 
 Values = NDArray[np.float64]
 
-ONE_CLASS = np.array([5.54, 1.82, 2.60, -0.73, 0.0, 2.34])
+ONE_CLASS = np.array([5.47, 1.42, 2.70, -0.55, 0.60, 2.28])
 """The weights of `Splits.evidence` in the log odds that a row of each part has the same class.
 
 `examples/fit_cluster_model.py` fits them to labelled data.
@@ -99,6 +99,11 @@ class LinkTree:
         pairs = self._nodes.hits.sum() ** 2 / 2
         true = wrongly_parted.sum() + (self._nodes.hits**2).sum() / 2
         found, both = pairs - parted.cumsum(), true - wrongly_parted.cumsum()
-        by_chance = found * true / pairs
-        index: Values = (both - by_chance) / ((found + true) / 2 - by_chance)
+        index: Values = adjusted_rand(pairs, found, true, both)
         return index[self.makes_cluster]
+
+
+def adjusted_rand(pairs: float, in_one: Any, in_other: Any, in_both: Any) -> Any:
+    """The index, from the pairs of rows that are together in one clustering, another, and both."""
+    by_chance = in_one * in_other / pairs
+    return (in_both - by_chance) / ((in_one + in_other) / 2 - by_chance)

@@ -9,6 +9,7 @@ import numpy as np
 
 from kohonen_rs.data.columns import Columns
 from kohonen_rs.data.encoding import Encoding
+from kohonen_rs.learning.class_distances import USUAL_STEEPNESS
 from kohonen_rs.learning.online import Center, Memory
 from kohonen_rs.learning.statistics import Moments, Seen
 
@@ -28,6 +29,8 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
     columns = None if labels is None else Columns(labels, named=False)
     columns = columns if names is None else Columns(list(names), named=True)
     state["encoding_"] = Encoding(state.pop("n_features_in_"), columns)
+    if "prototype_classes_" in state:
+        return state | {"projection_": None, "steepness_": USUAL_STEEPNESS}
     if "memory_" not in state:
         return state
 

@@ -11,7 +11,7 @@ from sklearn.base import TransformerMixin
 from kohonen_rs import _core
 from kohonen_rs.clusters.grouping import MAX_AUTO_SEGMENTS, Grouping, grouping
 from kohonen_rs.clusters.links import Links
-from kohonen_rs.clusters.nodes import subset, typical_units
+from kohonen_rs.clusters.nodes import UNUSUAL, subset, typical_units
 from kohonen_rs.clusters.outliers import farthest_columns
 from kohonen_rs.clusters.survey import Findings, Survey
 from kohonen_rs.data import Table, as_table, as_whole
@@ -56,7 +56,8 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
     periodic : whether the edges wrap; one flag, or one for each axis
     neighborhood : "gaussian", "bubble", "mexican_hat" or "triangle"
     algorithm : "batch" or "online"
-    epochs : passes over all rows. "auto" chooses, and lets early batch epochs see a sample.
+    epochs : passes over all rows. "auto" chooses, and lets the start and early batch epochs see a
+        sample. With a number, a batch map of up to 65,536 rows does not depend on their order.
     steps : the length of the online schedule in rows; overrides `epochs`
     tol : once sigma is final, go on until an epoch moves no unit farther than this
     sigma : (first, last) radius in lattice units; None, for both or either, chooses it
@@ -388,7 +389,7 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
         wins, links = self._unit_weights(None), self.links_
         if min_hits is None:
             # A map without links is from an older file, and keeps the answers that it gave.
-            return typical_units(self.codebook_, wins, links.crowd if links else 0)
+            return typical_units(self.codebook_, wins, links.crowd if links else 0, UNUSUAL)
         used = np.flatnonzero(self.wins_ >= checks.number("min_hits", min_hits))
         if not len(used):
             raise ValueError(f"min_hits is {min_hits}, but no unit won over {self.wins_.max()}")
@@ -411,7 +412,10 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
         self.missing_codes_, self.table_header_ = [], True
 
     def _start(self, setup: Setup) -> Units:
-        return map_units(self.init, self.shape, self._lattice, setup.table, setup.space, setup.seed)
+        table, thorough = setup.table, self.algorithm == "batch" and self.epochs != "auto"
+        return map_units(
+            self.init, self.shape, self._lattice, table, setup.space, setup.seed, thorough
+        )
 
     @property
     def _starts_in_order(self) -> bool:

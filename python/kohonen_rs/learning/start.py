@@ -22,6 +22,8 @@ Units = NDArray[np.float64]
 _SAMPLE_VALUES = 1 << 21
 _ROWS_PER_SEED = 64
 _PCA_ROWS = 1024
+THOROUGH_ROWS = 1 << 16
+"""Up to this many rows, a map is trained on all of them throughout in a fraction of a second."""
 _MAX_AUTO_UNITS = 2500
 _MAX_AUTO_WEIGHTS = 1 << 23
 _MAX_AUTO_RATIO = 4
@@ -144,8 +146,12 @@ def map_units(
     table: Table,
     space: Space,
     seed: int,
+    thorough: bool = False,
 ) -> Units:
-    """The start of a map, (*shape, features). `shape` may be "auto"."""
+    """The start of a map, (*shape, features). `shape` may be "auto".
+
+    If `thorough`, it comes from all rows of a table of moderate size, whatever their order.
+    """
     auto = isinstance(shape, str) and shape == "auto"
     if not isinstance(init, str):
         given = to_array(init, "init").shape
@@ -155,7 +161,7 @@ def map_units(
         return given_units(init, lattice.shape, table).reshape(*lattice.shape, -1)
     checks.choice("init", init, ("pca", "samples", "random"))
     # The principal axes need no seed, so a batch map of a small table has none either.
-    sample = cache(partial(Sample.draw, table, space, _PCA_ROWS, 0))
+    sample = cache(partial(Sample.draw, table, space, THOROUGH_ROWS if thorough else _PCA_ROWS, 0))
     if auto:
         probe = lattice_of((2, 2))
         shape = sample().shape_for(table.rows, probe.topology == "hexagonal" and probe.periodic[0])
@@ -198,9 +204,9 @@ def moved_onto_rows(units: Floats, spare: Indices, table: Table, space: Space, s
 
 
 def class_prototypes(
-    init: str, table: Table, space: Space, codes: NDArray[np.uint32], each: int, seed: int
+    init: str, table: Table, space: Space, codes: NDArray[np.uint32], counts: list[int], seed: int
 ) -> tuple[Units, NDArray[np.uint32]]:
-    """Up to `each` distinct units on the rows of every class, and each unit's class."""
+    """Up to `counts[class]` distinct units on the rows of every class, and each unit's class."""
     usable = np.asarray(table.map_rows(_has_values, ((), bool)))
     rows = np.flatnonzero(usable if table.weights is None else usable & (table.weights > 0))
     if not len(rows):
@@ -208,6 +214,7 @@ def class_prototypes(
     rows = rows[np.argsort(codes[rows], kind="stable")]
     units, owners = [], []
     for members in np.split(rows, np.flatnonzero(np.diff(codes[rows])) + 1):
+        each = counts[codes[members[0]]]
         members = members[
             _core.learn.shuffled(seed, len(members), 0, max(256, _ROWS_PER_SEED * each))
         ]
