@@ -47,12 +47,8 @@ class Survey:
     def of(cls, table: Table, tally: NDArray[np.float64]) -> "Survey":
         """For a whole fit. `tally` is the weight that each unit won in its last epoch."""
         survey = cls(Findings(np.zeros(tally.shape), None))
-        rows, weights = table.sample(survey._capacity(table), 0)
-        weights = np.ones(len(rows)) if weights is None else weights
-        total = table.rows if table.weights is None else table.weights.sum()
-        population = table.rows if table.weights is None else np.count_nonzero(table.weights)
-        survey._stride = -(-int(population) // len(rows))
-        part = Rows(table.take(rows), weights * (total / weights.sum()), int(population))
+        part = drawn(table, survey._capacity(table))
+        survey._stride = -(-part.population // len(part.weights))
         survey._hold(part, tally)
         return survey
 
@@ -116,3 +112,12 @@ class Survey:
             self._parts = [Rows(rows.block[kept], 2 * rows.weights[kept], rows.population)]
             self._held = len(kept)
         self._stride *= 2
+
+
+def drawn(table: Table, count: int) -> Rows:
+    """A copy of at most `count` rows that stand for the table."""
+    rows, weights = table.sample(count, 0)
+    weights = np.ones(len(rows)) if weights is None else weights
+    total = table.rows if table.weights is None else table.weights.sum()
+    population = table.rows if table.weights is None else np.count_nonzero(table.weights)
+    return Rows(table.take(rows), weights * (total / weights.sum()), int(population))

@@ -176,25 +176,8 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Train the map on `X`, (rows, features). NaN marks a missing value; `y` is ignored."""
-        is_online = checks.choice("algorithm", self.algorithm, ("batch", "online")) == "online"
-        if not is_online and checks.number("conscience", self.conscience):
-            raise ValueError("conscience acts on single steps, so it needs algorithm='online'")
         setup = self._set_up(X, sample_weight)
-        feed = setup.feed(self.shuffle) if is_online else None
-        start = self._start(setup)
-        units = start.reshape(-1, start.shape[-1])
-        tol = None if self.tol is None else Tolerance(checks.number("tol", self.tol), setup.space)
-        if feed is not None:
-            steps = feed.steps(self.epochs, self.steps, self._STEPS_PER_UNIT * len(units))
-            network = self._network(setup, start, steps)
-            training, memory = feed.train(network, steps, self.verbose, tol), Memory.of(network)
-        else:
-            training = self._batch_plan(setup, start).train(setup.table, units, self.verbose, tol)
-            memory = Memory.blank(len(units))
-        with self._lock:
-            self._keep_fit(setup, start.shape[:-1], training, memory)
-            self._forget_source()
-        return self
+        return self._train(setup, setup)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Take one online step for each row of `X`, (rows, features). `y` is ignored.
@@ -376,6 +359,27 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
             if not hasattr(self, "_survey"):
                 self._require_fit()
             return self._survey.found or self._survey.search(self.codebook_)
+
+    def _train(self, setup: Setup, whole: Setup) -> Self:
+        """Learn from the rows of `setup`, which are those of `whole` or a sample of them."""
+        is_online = checks.choice("algorithm", self.algorithm, ("batch", "online")) == "online"
+        if not is_online and checks.number("conscience", self.conscience):
+            raise ValueError("conscience acts on single steps, so it needs algorithm='online'")
+        feed = setup.feed(self.shuffle) if is_online else None
+        start = self._start(setup)
+        units = start.reshape(-1, start.shape[-1])
+        tol = None if self.tol is None else Tolerance(checks.number("tol", self.tol), setup.space)
+        if feed is not None:
+            steps = feed.steps(self.epochs, self.steps, self._STEPS_PER_UNIT * len(units))
+            network = self._network(setup, start, steps)
+            training, memory = feed.train(network, steps, self.verbose, tol), Memory.of(network)
+        else:
+            training = self._batch_plan(setup, start).train(setup.table, units, self.verbose, tol)
+            memory = Memory.blank(len(units))
+        with self._lock:
+            self._keep_fit(whole, start.shape[:-1], training, memory)
+            self._forget_source()
+        return self
 
     def _keep_survey(self, survey: Survey) -> None:
         self._survey = survey

@@ -1,5 +1,6 @@
 """Clustering in two levels: rows to the units of a map, and units to clusters."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -8,14 +9,21 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 
 from kohonen_rs.clusters.grouping import METHODS, cluster_count
+from kohonen_rs.clusters.survey import drawn
+from kohonen_rs.data import Table, as_table
 from kohonen_rs.data.table import Indices
 from kohonen_rs.estimators.on_map import OnMap
 from kohonen_rs.estimators.som import SOM
+from kohonen_rs.learning.start import THOROUGH_EPOCHS, THOROUGH_ROWS
 from kohonen_rs.support import checks
 from kohonen_rs.support.saved import saved
 
 _LAST_SIGMA = 0.1
 """Training then ends almost as k-means: no unit is left in a gap, and rare rows get their own."""
+_TRAINING_ROWS = 1 << 17
+"""The links come from no more rows than these, so more would not change the clusters much."""
+_TRAINING_BLOCKS = 8
+"""Bounds the memory that those rows take, if they are wide."""
 
 
 @saved
@@ -59,10 +67,8 @@ class SOMClustering(ClusterMixin, OnMap):  # type: ignore[misc]
         """Train the map on `X`, (rows, features), and group its units. `y` is ignored."""
         cluster_count(self.n_clusters)
         checks.choice("method", self.method, METHODS)
-        som = self._new_map()
-        if som.sigma is None and som.neighborhood == "gaussian":
-            som.sigma = None, _LAST_SIGMA
-        clusters = som.fit(X, sample_weight=sample_weight).cluster(self.n_clusters, self.method)
+        som = self._train_map(X, sample_weight)
+        clusters = som.cluster(self.n_clusters, self.method)
         labels = np.append(clusters, -1)[np.asarray(som.predict(X))]
         self.som_, self.clusters_, self.labels_ = som, clusters, labels
         self.n_clusters_, self.encoding_ = int(clusters.max()) + 1, som.encoding_
@@ -74,3 +80,22 @@ class SOMClustering(ClusterMixin, OnMap):  # type: ignore[misc]
         look_up = partial(book.look_up, self.clusters_.ravel(), -1)
         labels: Indices = table.map_rows(look_up, ((), np.intp))
         return labels
+
+    def _train_map(self, X: Any, sample_weight: Any) -> SOM:
+        """What the map leaves to be chosen is chosen for the sake of the clusters."""
+        som = self._new_map()
+        if som.sigma is None and som.neighborhood == "gaussian":
+            som.sigma = None, _LAST_SIGMA
+        whole = setup = som._set_up(X, sample_weight)
+        if som.algorithm == "batch" and som.epochs == "auto":
+            if whole.table.rows <= THOROUGH_ROWS:
+                som.epochs = THOROUGH_EPOCHS
+            elif isinstance(som.shape, str) and whole.table.rows > _TRAINING_ROWS:
+                setup = replace(whole, table=_sample(whole.table))
+        return som._train(setup, whole)
+
+
+def _sample(table: Table) -> Table:
+    """Rows that stand for the table, and together weigh as much."""
+    rows = drawn(table, min(_TRAINING_ROWS, _TRAINING_BLOCKS * table.copied_rows))
+    return as_table(rows.block).weighted(rows.weights).threaded(table.n_jobs)

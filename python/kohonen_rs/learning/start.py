@@ -22,8 +22,9 @@ Units = NDArray[np.float64]
 _SAMPLE_VALUES = 1 << 21
 _ROWS_PER_SEED = 64
 _PCA_ROWS = 1024
-THOROUGH_ROWS = 1 << 16
-"""Up to this many rows, a map is trained on all of them throughout in a fraction of a second."""
+THOROUGH_ROWS, THOROUGH_EPOCHS = 1 << 16, 10
+"""Up to this many rows, so many whole epochs take a fraction of a second. They give the same map
+for every seed and order of the rows, and so the same clusters."""
 _MAX_AUTO_UNITS = 2500
 _MAX_AUTO_WEIGHTS = 1 << 23
 _MAX_AUTO_RATIO = 4
