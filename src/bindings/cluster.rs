@@ -48,9 +48,9 @@ fn links<'py>(
     ))
 }
 
-/// The tree of clusters, with the links that it was made from.
+/// The tree of clusters, with the links and the hits that it was made from.
 #[pyclass(frozen)]
-struct Tree(cluster::Tree, Graph);
+struct Tree(cluster::Tree, Graph, Vec<f64>);
 
 #[pymethods]
 impl Tree {
@@ -60,16 +60,19 @@ impl Tree {
         nodes: NodesSpec,
         pairs: Array<u32, Ix2>,
         strengths: Array<f64>,
+        crowd: f64,
     ) -> PyResult<Self> {
+        let hits = nodes.1.to_vec()?;
         let nodes = nodes.nodes()?;
-        let graph = Graph {
+        let mut graph = Graph {
             pairs: values(&pairs, "pairs")?.as_chunks().0.to_vec(),
             strengths: strengths.to_vec()?,
         };
         let tree = run(py, Some(1), |runner| {
+            graph.cut_gaps(&nodes, crowd)?;
             cluster::Tree::new(&nodes, &graph, runner)
         })?;
-        Ok(Self(tree, graph))
+        Ok(Self(tree, graph, hits))
     }
 
     /// For each split from the root down, the fields of `kohonen_rs.clusters.tree.Splits`.
@@ -102,7 +105,7 @@ impl Tree {
     fn straighten<'py>(&self, py: Python<'py>, labels: Array<u32>) -> PyResult<Flat<'py, u32>> {
         let mut labels = labels.to_vec()?;
         run(py, Some(1), |runner| {
-            cluster::straighten(&mut labels, &self.1, runner)
+            cluster::straighten(&mut labels, &self.2, &self.1, runner)
         })?;
         Ok(labels.into_pyarray(py))
     }

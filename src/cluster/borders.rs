@@ -2,7 +2,7 @@
 
 use super::{Graph, cluster_count};
 use crate::error::Result;
-use crate::memory::filled;
+use crate::memory::{collected, filled};
 use crate::parallel::Runner;
 
 /// The length of a walk along the links. A longer one would wash out small clusters.
@@ -12,13 +12,16 @@ const MAX_ROUNDS: usize = 4;
 /// Past this many clusters each has few nodes, and the work, which grows with their number, is
 /// not worth it.
 const MAX_CLUSTERS: usize = 128;
+/// A node's links add up to about half its hits. What they lack of this share of its hits counts as
+/// a link to itself, so that a node which is a whole group keeps its walks.
+const LEAST_DEGREE: f64 = 0.25;
 
 /// Moves each node to the cluster in which a short random walk from it most likely ends.
 ///
 /// That chance counts relative to how well the cluster holds the walks of its own nodes. Otherwise
 /// large clusters would eat small ones. No cluster is lost.
-pub fn straighten(labels: &mut [u32], graph: &Graph, runner: &Runner) -> Result<()> {
-    let nodes = labels.len();
+pub fn straighten(labels: &mut [u32], hits: &[f64], graph: &Graph, runner: &Runner) -> Result<()> {
+    let nodes = hits.len();
     let count = cluster_count(labels, nodes)?;
     graph.check(nodes)?;
     if count > MAX_CLUSTERS {
@@ -29,9 +32,14 @@ pub fn straighten(labels: &mut [u32], graph: &Graph, runner: &Runner) -> Result<
         degrees[a] += link;
         degrees[b] += link;
     }
+    let mut stays = filled(0.0, nodes)?;
+    for ((stay, degree), hits) in stays.iter_mut().zip(&mut degrees).zip(hits) {
+        let linked = std::mem::replace(degree, degree.max(LEAST_DEGREE * hits));
+        *stay = 1.0 - linked / *degree;
+    }
     for _ in 0..MAX_ROUNDS {
         runner.check()?;
-        let chances = walk(labels, count, graph, &degrees)?;
+        let chances = walk(labels, count, graph, &degrees, &stays)?;
         let (mut held, mut all) = (vec![0.0; count], vec![0.0; count]);
         for ((&label, chances), degree) in labels.iter().zip(chances.chunks(count)).zip(&degrees) {
             held[label as usize] += degree * chances[label as usize];
@@ -60,13 +68,22 @@ pub fn straighten(labels: &mut [u32], graph: &Graph, runner: &Runner) -> Result<
 }
 
 /// For each node and cluster, the chance that a walk from the node ends in the cluster.
-fn walk(labels: &[u32], count: usize, graph: &Graph, degrees: &[f64]) -> Result<Vec<f64>> {
+fn walk(
+    labels: &[u32],
+    count: usize,
+    graph: &Graph,
+    degrees: &[f64],
+    stays: &[f64],
+) -> Result<Vec<f64>> {
     let mut chances = filled(0.0, labels.len() * count)?;
     for (row, &label) in chances.chunks_mut(count).zip(labels) {
         row[label as usize] = 1.0;
     }
     for _ in 0..WALK_STEPS {
-        let mut next = filled(0.0, chances.len())?;
+        let mut next = collected(chances.iter().copied())?;
+        for (row, stay) in next.chunks_mut(count).zip(stays) {
+            row.iter_mut().for_each(|chance| *chance *= stay);
+        }
         for (a, b, link) in graph.edges() {
             for (from, to) in [(a, b), (b, a)] {
                 let (step, ahead) = (link / degrees[from], &chances[to * count..][..count]);

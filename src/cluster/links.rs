@@ -6,6 +6,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::{Nodes, squared_distance};
 use crate::error::{Error, Result};
 use crate::memory::{collected, filled};
 
@@ -13,6 +14,12 @@ use crate::memory::{collected, filled};
 const FALLOFF: f64 = 3.0;
 /// The most that one row adds to [`Links::flatness`]. Data along a line gives about 1.
 const MAX_FLATNESS: f64 = 3.0;
+
+/// A link this many times longer than the grain of the data at its ends is halved, and a longer one
+/// soon vanishes. Along a line of nodes, the longest links are 4.
+const GAP: f64 = 4.5;
+/// The least share of a link that is left.
+const FAINTEST: f64 = 1e-12;
 
 /// Pairs of different nodes, each with the strength of its link.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -30,6 +37,44 @@ impl Graph {
             && (self.pairs.iter()).all(|&[a, b]| a < b && (b as usize) < nodes)
             && (self.strengths.iter()).all(|&value| value > 0.0 && value.is_finite());
         (fits.then_some(())).ok_or_else(|| Error::invalid("the links do not fit the nodes"))
+    }
+
+    /// Weakens the links that span a gap.
+    ///
+    /// A tight group may have fewer nodes than a row links, so its rows reach out to other groups,
+    /// however far. The grain at a link's ends is the spacing of the nodes at the finer end, or the
+    /// scatter of the rows if that is larger. A node that holds a `crowd` of rows may be a whole
+    /// group, whose spacing is the gap itself, so it counts as finely spaced.
+    pub fn cut_gaps(&mut self, nodes: &Nodes, crowd: f64) -> Result<()> {
+        self.check(nodes.count())?;
+        let lengths = collected(
+            (self.edges()).map(|(a, b, _)| squared_distance(nodes.point(a), nodes.point(b))),
+        )?;
+        let mut spacings = filled(f64::INFINITY, nodes.count())?;
+        for (pair, &length) in self.pairs.iter().zip(&lengths) {
+            for &end in pair {
+                spacings[end as usize] = spacings[end as usize].min(length);
+            }
+        }
+        let mut sorted = spacings.clone();
+        let fine = *sorted
+            .select_nth_unstable_by(nodes.count() / 4, f64::total_cmp)
+            .1;
+        let spacing = |node: usize| match nodes.hits[node] >= crowd {
+            true => spacings[node].min(fine),
+            false => spacings[node],
+        };
+        for ((pair, strength), length) in self.pairs.iter().zip(&mut self.strengths).zip(lengths) {
+            let [a, b] = pair.map(|end| end as usize);
+            let [(a_hits, a_error), (b_hits, b_error)] =
+                [a, b].map(|n| (nodes.hits[n], nodes.errors[n]));
+            let scatter = (a_hits * a_error + b_hits * b_error) / (a_hits + b_hits);
+            let grain = (spacing(a).min(spacing(b))).max(scatter);
+            let excess = length / (GAP * GAP * grain).max(f64::MIN_POSITIVE);
+            *strength =
+                (*strength * (1.0 + excess.powi(4)).recip().max(FAINTEST)).max(f64::MIN_POSITIVE);
+        }
+        Ok(())
     }
 
     pub(super) fn edges(&self) -> impl ExactSizeIterator<Item = (usize, usize, f64)> {

@@ -124,6 +124,23 @@ fn a_misplaced_node_returns_to_its_clique() {
         *strength *= if a / 6 == b / 6 { 1.0 } else { 0.01 };
     }
     let mut labels = [0, 0, 1, 0, 0, 0, 1, 1, 1, 1, 1, 1];
-    straighten(&mut labels, &graph, &Runner::new(1)).unwrap();
+    straighten(&mut labels, &[1.0; 12], &graph, &Runner::new(1)).unwrap();
     assert_eq!(labels, [0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1]);
+}
+
+#[test]
+fn only_links_across_a_gap_are_weakened() {
+    let nodes = Nodes::new(
+        &[0.0, 1.0, 2.0, 30.0, 60.0],
+        &[2.0, 2.0, 2.0, 9.0, 9.0],
+        &[0.0; 5],
+    )
+    .unwrap();
+    let mut graph = Graph {
+        pairs: vec![[0, 1], [0, 2], [1, 2], [2, 3], [3, 4]],
+        strengths: vec![1.0; 5],
+    };
+    graph.cut_gaps(&nodes, 5.0).unwrap();
+    assert!(graph.strengths[..3].iter().all(|&link| link > 0.99));
+    assert!(graph.strengths[3..].iter().all(|&link| link < 1e-6));
 }

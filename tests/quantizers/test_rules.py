@@ -114,6 +114,27 @@ def test_glvq():
     assert_same(kr.LVQ(6, "glvq", **OPTIONS), W)
 
 
+def test_gmlvq():
+    W, omega, batch = START.copy(), np.eye(5) / np.sqrt(5), 32
+    low, high = np.vstack([X, START]).min(0), np.vstack([X, START]).max(0)
+    for first in range(0, STEPS, batch):
+        gradient, rows = np.zeros((5, 5)), slice(first, first + batch)
+        for x, y in zip(X[rows], Y[rows], strict=True):
+            d = (((x - W) @ omega) ** 2).sum(1)
+            j, k = (np.where(kind, d, np.inf).argmin() for kind in (y == OWNERS, y != OWNERS))
+            loss = expit(10 * (d[j] - d[k]) / (d[j] + d[k]))
+            gain = 4 * loss * (1 - loss) / (d[j] + d[k])
+            for unit, pull in (j, gain * d[k]), (k, -gain * d[j]):
+                gradient += pull / (d[j] + d[k]) * np.outer(x - W[unit], (x - W[unit]) @ omega)
+                W[unit] += RATES[first] * pull * (x - W[unit])
+        length = np.linspace(0.03, 0, STEPS)[first] * len(X[rows]) / batch
+        omega -= length * gradient / np.linalg.norm(gradient)
+        omega, W = omega / np.linalg.norm(omega), W.clip(low, high)
+    model = kr.LVQ(6, "gmlvq", **OPTIONS)
+    assert_same(model, W)
+    assert_allclose(model.relevances_, omega @ omega.T, rtol=1e-8)
+
+
 @pytest.mark.parametrize("sigma", [None, 0.8])
 def test_counter_propagation(sigma):
     outputs, W = np.sin(X[:, :2]), START.copy()

@@ -12,7 +12,7 @@ from kohonen_rs.clusters.nodes import Nodes, nearest_of
 
 Values = NDArray[np.float64]
 
-ONE_CLASS = np.array([5.47, 1.42, 2.70, -0.55, 0.60, 2.28])
+ONE_CLASS = np.array([5.52, 1.45, 2.81, -0.58, 0.58, 2.2])
 """The weights of `Splits.evidence` in the log odds that a row of each part has the same class.
 
 `examples/fit_cluster_model.py` fits them to labelled data.
@@ -63,7 +63,9 @@ class LinkTree:
     def __init__(self, nodes: Nodes, links: Links, n_jobs: int | None) -> None:
         """The hits of `nodes` are in sampled rows."""
         row = links.hits.sum() / nodes.hits.sum()
-        self._core = _core.cluster.Tree(nodes, links.pairs, links.strengths / row)
+        self._core = _core.cluster.Tree(
+            nodes, links.pairs, links.strengths / row, links.crowd / row
+        )
         self._nodes, self._n_jobs = nodes, n_jobs
         self.splits = Splits(*self._core.splits().reshape(-1, len(Splits._fields)).T)
         self.evidence = self.splits.evidence(links.flatness)

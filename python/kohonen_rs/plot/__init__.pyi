@@ -1,4 +1,6 @@
 from .codec import comparison as comparison
+from .groups import cluster_tree as cluster_tree
+from .groups import link_graph as link_graph
 from .maps import class_shares as class_shares
 from .maps import cluster_borders as cluster_borders
 from .maps import clusters as clusters

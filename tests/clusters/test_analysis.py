@@ -145,32 +145,37 @@ def test_rows_behind_a_unit():
             som.rows_of(X, unit)
 
 
+SOM, ROWS = chain(0, 1, 2), [[0], [1], [nan]]
+CALLS = {
+    "n_clusters": (SOM.cluster, [1, 3, "auto"]),
+    "method": (lambda a: SOM.cluster(2, a), ["auto", "ward"]),
+    "hits": (lambda a: SOM.cluster(2, hits=a), [None, [1, 0, 2.5]]),
+    "max_clusters": (lambda a: np.array([0, *SOM.cluster_scores(a).values(), 0])[:3], [2, 50]),
+    "values": (lambda a: SOM.summarize(ROWS, a), [[1, 2, 3], [None, 1.5, nan]]),
+    "statistic": (lambda a: SOM.summarize(ROWS, [1, 2, 3], a), STATISTICS[:-1]),
+    "min_hits": (lambda a: SOM.outlier_scores(ROWS, min_hits=a), [None, 0]),
+    "unit": (lambda a: np.resize(SOM.rows_of(ROWS, a), 3), [0, 2, (1,)]),
+}
+"""For each argument: a call whose result has three entries, and some valid values."""
 scalars = st.none() | st.integers(-2, 6) | st.floats() | st.sampled_from(["auto", "mode", "é"])
-anything = st.recursive(
-    scalars, lambda inner: st.lists(inner, min_size=0, max_size=4), max_leaves=8
-)
-columns = anything | st.lists(scalars, min_size=3, max_size=3)
+anything = st.recursive(scalars, lambda inner: st.lists(inner, max_size=4), max_leaves=8)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_valid_arguments_succeed(name):
+    call, valid = CALLS[name]
+    assert [call(value).shape for value in valid] == [(3,)] * len(valid)
 
 
 @settings(max_examples=150, deadline=None, derandomize=True)
-@given(columns, columns, st.sampled_from([*STATISTICS, 3]))
-def test_any_arguments_give_a_result_of_the_right_shape_or_an_error(a, b, statistic):
-    som, X = chain(0, 1, 2), [[0], [1], [nan]]
-    for call, shape in [
-        (lambda: som.cluster(a), (3,)),
-        (lambda: som.cluster(2, hits=a), (3,)),
-        (lambda: som.cluster_scores(a, hits=b), ()),
-        (lambda: som.summarize(X, a, statistic), (3,)),
-        (lambda: som.summarize(X, a, statistic, by=b), (3,)),
-        (lambda: som.outlier_scores(X, min_hits=a), (3,)),
-        (lambda: som.rows_of(X, a).sum(), ()),
-        (lambda: kr.SOMClustering(a).fit(X).labels_, (3,)),
-    ]:
+@given(anything | st.lists(scalars, min_size=3, max_size=3))
+def test_any_argument_gives_a_result_or_an_error_that_names_it(value):
+    for name, (call, _) in CALLS.items():
         try:
-            result = call()
-        except (ValueError, TypeError):
-            continue
-        assert isinstance(result, dict) or result.shape == shape
+            outcome = call(value).shape
+        except (ValueError, TypeError) as error:
+            outcome = str(error)
+        assert outcome == (3,) or name.removeprefix("n_") in outcome
 
 
 def test_clustering_holds_blas_to_one_thread_and_lets_it_go(monkeypatch):
