@@ -211,3 +211,14 @@ def test_the_fitting_script_gives_weights_like_those_in_use():
     fit = runpy.run_path(str(Path(__file__).parents[2] / "examples/fit_cluster_model.py"))["fit"]
     found = fit([MOONS, (X, Y), load_digits(return_X_y=True)])
     assert_array_equal(np.sign(found[:3]), np.sign(ONE_CLASS[:3]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_fill_value_does_not_drag_an_online_map_away(stream, dtype):
+    rows, som = X.astype(dtype), kr.SOM((8, 8), algorithm="online", steps=9000, random_state=0)
+    rows[700, 0] = 9.97e36
+    for part in np.split(rows, 10) if stream else [rows]:
+        (som.partial_fit if stream else som.fit)(part)
+    assert np.count_nonzero(np.abs(som.weights_).max(axis=-1) > 100) <= 2
+    assert ari(Y, som.predict_clusters(X, 4)) > 0.99

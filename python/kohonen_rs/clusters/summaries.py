@@ -26,10 +26,9 @@ def summarize(units: Indices, shape: tuple[int, ...], values: Any, statistic: st
 
 def _column(name: str, values: Any, rows: int) -> Any:
     """A pandas series whose index is the position."""
-    if np.ndim(values) != 1 or len(values) != rows:
-        raise ValueError(
-            f"{name} must have one entry for each row of X, ({rows},); got {np.shape(values)}"
-        )
+    shape = np.shape(np.array(values, object) if isinstance(values, list | tuple) else values)
+    if shape != (rows,):
+        raise ValueError(f"{name} must have one entry for each row of X, ({rows},); got {shape}")
     half = getattr(values, "dtype", None) == np.float16  # pandas cannot group these
     return pd.Series(values.astype(float) if half else values).reset_index(drop=True)
 

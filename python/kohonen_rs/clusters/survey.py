@@ -5,7 +5,8 @@ that had no order yet. So training only copies a bounded sample of its rows. The
 the wins or the links are first needed, which many maps never are, and they are never saved.
 """
 
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from kohonen_rs.clusters.links import Links, Rows, link
 from kohonen_rs.data import Table
 from kohonen_rs.data.table import Indices, Thinning
 from kohonen_rs.learning.search import Codebook
+from kohonen_rs.support.saved import saved
 
 _ROWS_PER_UNIT = 50
 _ROW_RANGE = 1 << 16, 1 << 17
@@ -23,82 +25,94 @@ _LEAST_ROWS_PER_UNIT = 8
 _ROWS_TO_COUNT_WINS = 20
 """For each unit. A smaller sample counts the wins less well than training did on all rows."""
 _MAX_PARTS = 256
+"""So many tables of a stream are held apart before they are joined."""
 
 
-class Findings(NamedTuple):
-    wins: NDArray[np.float64]
-    """In the layout of the units: the weight of the training rows that each unit wins."""
-    links: Links | None
-
-
+@saved
 class Survey:
-    """The `Findings` of a model's training rows. Its owner makes threads take turns."""
+    """What is known of a model's training rows. It never changes once it is made."""
 
-    def __init__(self, earlier: Findings) -> None:
-        """`earlier` is what is known of rows that are no longer at hand."""
-        self._earlier = earlier
-        self.found: Findings | None = earlier
-        """None while there are rows that `search` has not seen."""
+    _fields = "wins", "links"
+    """What a model file holds, as of a named tuple."""
+
+    def __init__(self, wins: NDArray[np.float64], links: Links | None = None) -> None:
+        """For rows that are no longer at hand."""
+        self._earlier = wins, links
+        self._book: Codebook | None = None
+        """The final units, if there are rows at hand to search them for."""
         self._parts: list[Rows] = []
         self._stride, self._offered, self._held = 1, 0, 0
-        self._tally = np.zeros(earlier.wins.shape)
+        self._tally = np.zeros(wins.shape)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Survey, (self.wins, self.links)
 
     @classmethod
-    def of(cls, table: Table, tally: NDArray[np.float64]) -> "Survey":
+    def of(cls, table: Table, tally: NDArray[np.float64], book: Codebook) -> "Survey":
         """For a whole fit. `tally` is the weight that each unit won in its last epoch."""
-        survey = cls(Findings(np.zeros(tally.shape), None))
+        survey = cls(np.zeros(tally.shape))
         part = drawn(table, survey._capacity(table))
         survey._stride = -(-part.population // len(part.weights))
-        survey._hold(part, tally)
+        survey._hold(part, tally, book)
         return survey
 
-    def add(self, table: Table, tally: NDArray[np.float64]) -> None:
-        """Take in the next table of a stream. All rows so far have the same chance to be held."""
+    def including(self, table: Table, tally: NDArray[np.float64], book: Codebook) -> "Survey":
+        """With the next table of a stream. All rows so far have the same chance to be held."""
+        grown = Survey(*self._earlier)
+        grown._parts = [self._rows()] if len(self._parts) >= _MAX_PARTS else list(self._parts)
+        grown._stride, grown._offered, grown._held = self._stride, self._offered, self._held
+        grown._tally = self._tally
+        grown._add(table, tally, book)
+        return grown
+
+    @property
+    def wins(self) -> NDArray[np.float64]:
+        """In the layout of the units: the weight of the training rows that each unit wins."""
+        return self._counted if self._is_ample else self._earlier[0] + self._tally
+
+    @cached_property
+    def links(self) -> Links | None:
+        wins, links = self._earlier
+        # Links of the later rows alone would misrepresent a map that has none for its first.
+        if self._book is None or (links is None and wins.any()):
+            return links
+        return link(self._book, self._rows(), self._winners, self._counted.ravel(), links)
+
+    @cached_property
+    def _winners(self) -> Indices:
+        assert self._book is not None
+        return self._book.winners(self._rows().block)
+
+    @cached_property
+    def _counted(self) -> NDArray[np.float64]:
+        wins = self._earlier[0]
+        if self._book is None:
+            return wins
+        counts = np.bincount(self._winners + 1, self._rows().weights, wins.size + 1)
+        return wins + counts[1:].reshape(wins.shape)
+
+    def _add(self, table: Table, tally: NDArray[np.float64], book: Codebook) -> None:
         while self._held + table.rows // self._stride > self._capacity(table):
             self._halve()
         rows = Thinning(0, self._stride).rows(self._offered, self._offered + table.rows)
         given = table.weights_of(rows)
         weights = self._stride * (np.ones(len(rows)) if given is None else given)
-        self._hold(Rows(table.take(rows), weights, table.rows), tally)
-        if len(self._parts) > _MAX_PARTS:
-            self._parts = [self._rows()]
-
-    def search(self, book: Codebook) -> Findings:
-        """The wins and the links under the units of `book`."""
-        rows, (before, links) = self._rows(), self._earlier
-        winners = book.winners(rows.block)
-        counted = before + self._count(rows, winners)
-        # Links of the later rows alone would misrepresent a map that has none for its first.
-        if links is not None or not before.any():
-            links = link(book, rows, winners, counted.ravel(), links)
-        self.found = Findings(counted if self._is_ample else before + self._tally, links)
-        return self.found
-
-    def wins(self, book: Codebook) -> NDArray[np.float64]:
-        """The wins alone, for units that need no links."""
-        if not self._is_ample:
-            return self._earlier.wins + self._tally
-        rows = self._rows()
-        return self._earlier.wins + self._count(rows, book.winners(rows.block))
+        self._hold(Rows(table.take(rows), weights, table.rows), tally, book)
 
     @property
     def _is_ample(self) -> bool:
         enough = self._held >= _ROWS_TO_COUNT_WINS * self._tally.size
         return self._stride == 1 or enough or not self._tally.any()
 
-    def _count(self, rows: Rows, winners: Indices) -> NDArray[np.float64]:
-        counts = np.bincount(winners + 1, rows.weights, self._tally.size + 1)
-        return counts[1:].astype(np.float64).reshape(self._tally.shape)
-
     def _capacity(self, table: Table) -> int:
         units, (least, most) = self._tally.size, _ROW_RANGE
         affordable = max(table.copied_rows, _LEAST_ROWS_PER_UNIT * units)
         return min(max(least, _ROWS_PER_UNIT * units), most, affordable)
 
-    def _hold(self, part: Rows, tally: NDArray[np.float64]) -> None:
+    def _hold(self, part: Rows, tally: NDArray[np.float64], book: Codebook) -> None:
         self._parts.append(part)
         self._held, self._offered = self._held + len(part.weights), self._offered + part.population
-        self._tally, self.found = self._tally + tally, None
+        self._tally, self._book = self._tally + tally, book
 
     def _rows(self) -> Rows:
         if len(self._parts) == 1:

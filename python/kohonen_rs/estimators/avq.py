@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kohonen_rs import _core
+from kohonen_rs.clusters.survey import Survey
 from kohonen_rs.data.convert import Floats
 from kohonen_rs.data.table import Indices
 from kohonen_rs.estimators.quantizer import Quantizer
@@ -54,6 +55,7 @@ class AVQ(Quantizer):
     _STEPS_PER_UNIT = 8000
 
     prototypes_: Floats
+    wins_: NDArray[np.float64]
     center_: Center | None
     """For DCL, once `fit` has settled it."""
     idle_: NDArray[np.float64]
@@ -110,6 +112,7 @@ class AVQ(Quantizer):
         with self._lock:
             self._keep_fit(setup, (len(start),), training, Memory.of(network))
             self.center_, self.idle_ = center, np.zeros(len(start))
+            self.wins_ = Survey.of(setup.table, training.wins, self.codebook_).wins
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
@@ -130,6 +133,7 @@ class AVQ(Quantizer):
                 idle = np.zeros(len(start))
             network = self._network(setup, start, self._center(setup), self._stream_steps(start))
             won = self._learn_stream(setup, start, network)
+            self.wins_ = self.wins_ + won if begun else won
             self.idle_ = np.where(won > 0, 0, idle + won.sum())
             self.center_ = self.center_ if begun else None
         return self

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kohonen_rs.clusters.survey import Survey
 from kohonen_rs.data.columns import Columns
 from kohonen_rs.data.encoding import Encoding
 from kohonen_rs.learning.class_distances import USUAL_STEEPNESS
@@ -47,7 +48,8 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
         "empty_columns_": empty[~units.reshape(-1, units.shape[-1])[:, empty].any(axis=0)],
     }
     if is_map:
-        absent = dict.fromkeys(["unit_labels_", "clusters_", "table_columns_", "links_"])
+        state["survey_"] = Survey(state.pop("wins_"))
+        absent = dict.fromkeys(["unit_labels_", "clusters_", "table_columns_"])
         return {**absent, "missing_codes_": [], "table_header_": True, **state}
     center = state.get("center_")
     return state | {"center_": center and Center(*center), "idle_": np.zeros(len(units))}

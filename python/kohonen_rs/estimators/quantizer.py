@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from kohonen_rs import _core
-from kohonen_rs.clusters.survey import Survey
 from kohonen_rs.data import Table, as_frame, containers, gaps
 from kohonen_rs.data.convert import Floats
 from kohonen_rs.data.encoding import Encoding
@@ -35,7 +34,6 @@ class Quantizer(UnitEstimator):
     steps: int | None
     shuffle: bool
 
-    wins_: NDArray[np.float64]
     memory_: Memory
     seen_: Seen
     empty_columns_: Indices
@@ -185,7 +183,6 @@ class Quantizer(UnitEstimator):
         if dtype != setup.table.dtype and np.abs(weights).max() > np.finfo(dtype).max:
             raise ValueError(f"X has values too large for a model that was fitted on {dtype}")
         self.empty_columns_ = _empty_columns(setup.table, weights, suspects)
-        self._add_wins(setup.table, won.reshape(start.shape[:-1]), begun)
         self.memory_, self.seen_ = Memory.of(network), setup.seen
         self._keep(setup, weights.reshape(start.shape), continued(history, record), dtype)
         return won
@@ -195,19 +192,9 @@ class Quantizer(UnitEstimator):
     ) -> Self:
         """Store a whole fit, after which `partial_fit` keeps the scaling and the last rates."""
         self.empty_columns_ = _empty_columns(setup.table, training.weights, None)
-        survey = Survey.of(setup.table, training.wins.reshape(shape))
         self.memory_, self.seen_ = memory.ended(), setup.seen.settled()
         self._keep(setup, training.weights.reshape(*shape, -1), training.history)
-        self._keep_survey(survey)
         return self
-
-    def _keep_survey(self, survey: Survey) -> None:
-        """Store what each of the final units wins of the rows of a whole fit."""
-        self.wins_ = survey.wins(self.codebook_)
-
-    def _add_wins(self, table: Table, won: NDArray[np.float64], begun: bool) -> None:
-        """Count in what each unit won of one table of a stream."""
-        self.wins_ = self.wins_ + won if begun else won
 
 
 def _empty_columns(table: Table, units: Floats, among: Indices | None) -> Indices:

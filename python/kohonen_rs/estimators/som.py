@@ -13,8 +13,8 @@ from kohonen_rs.clusters.grouping import MAX_AUTO_SEGMENTS, Grouping, grouping
 from kohonen_rs.clusters.links import Links
 from kohonen_rs.clusters.nodes import UNUSUAL, subset, typical_units
 from kohonen_rs.clusters.outliers import farthest_columns
-from kohonen_rs.clusters.survey import Findings, Survey
-from kohonen_rs.data import Table, as_table, as_whole
+from kohonen_rs.clusters.survey import Survey
+from kohonen_rs.data import as_table, as_whole
 from kohonen_rs.data.columns import Columns
 from kohonen_rs.data.convert import Floats, to_array
 from kohonen_rs.data.encoding import Encoding
@@ -32,16 +32,6 @@ from kohonen_rs.learning.start import Units, given_units, map_units
 from kohonen_rs.learning.statistics import Seen
 from kohonen_rs.support import checks
 from kohonen_rs.support.saved import saved
-
-
-def _finding(field: str) -> Any:
-    """A fitted attribute that the map's survey works out when it is first read."""
-
-    def write(som: "SOM", value: Any) -> None:
-        known = som._findings if hasattr(som, "_survey") else Findings(np.zeros(0), None)
-        som._survey = Survey(known._replace(**{field: value}))
-
-    return property(lambda som: getattr(som._findings, field), write)
 
 
 @saved
@@ -86,8 +76,7 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
     """
 
     weights_: Floats
-    wins_: NDArray[np.float64] = _finding("wins")
-    links_: Links | None = _finding("links")
+    survey_: Survey
     unit_labels_: NDArray[Any] | None
     """The labels of a map from a SOM_PAK file."""
     clusters_: Indices | None
@@ -168,7 +157,7 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
         untrained = Training(units, np.zeros(lattice.units), [])
         som._keep_fit(setup, lattice.shape, untrained, Memory.blank(lattice.units))
         som.memory_ = Memory.blank(lattice.units)
-        som._survey = Survey(Findings(np.zeros(lattice.shape), None))
+        som.survey_ = Survey(np.zeros(lattice.shape))
         som._forget_source()
         if unit_labels is not None:
             som.unit_labels_ = np.reshape(unit_labels, lattice.shape)
@@ -190,7 +179,10 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
         with self._lock:
             begun, setup = self.__sklearn_is_fitted__(), self._set_up_stream(X, sample_weight)
             start = self._current_units(setup) if begun else self._start(setup)
-            self._learn_stream(setup, start, self._network(setup, start, self._stream_steps(start)))
+            network = self._network(setup, start, self._stream_steps(start))
+            won = self._learn_stream(setup, start, network).reshape(start.shape[:-1])
+            earlier = self.survey_ if begun else Survey(np.zeros(won.shape))
+            self.survey_ = earlier.including(setup.table, won, self.codebook_)
             if not begun:
                 self._forget_source()
         return self
@@ -206,6 +198,16 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
     def lattice_(self) -> Lattice:
         """The fitted map's geometry."""
         return self._lattice(self._shape)
+
+    @property
+    def wins_(self) -> NDArray[np.float64]:
+        self._require_fit()
+        return self.survey_.wins
+
+    @property
+    def links_(self) -> Links | None:
+        self._require_fit()
+        return self.survey_.links
 
     def transform(self, X: Any) -> Floats:
         """Each row's winner as its index along each axis, (rows, axes); NaN for an empty row."""
@@ -261,10 +263,7 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
         self, X: Any, n_clusters: int | str = "auto", method: str = "auto"
     ) -> Indices:
         """Each row's cluster, (rows,); −1 for a row with no value. See `cluster`."""
-        table, book = self.prepare(X)
-        look_up = partial(book.look_up, self.cluster(n_clusters, method).ravel(), -1)
-        found: Indices = table.map_rows(look_up, ((), np.intp))
-        return found
+        return self._look_up(X, self.cluster(n_clusters, method))
 
     def cluster_scores(
         self, max_clusters: int = MAX_AUTO_SEGMENTS, *, hits: ArrayLike | None = None
@@ -321,11 +320,11 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
         """The positions of the rows of `X` that a unit wins. Give its index or its (row, col)."""
         shape = self._shape
         if np.iterable(unit):
-            cell = [checks.integer("unit", index, 0) for index in np.ravel(unit).tolist()]
+            cell = [checks.integer("unit", index, 0) for index in unit]
             if len(cell) != len(shape) or any(np.greater_equal(cell, shape)):
                 raise ValueError(f"unit {tuple(cell)} is not on a map of shape {shape}")
             unit = int(np.ravel_multi_index(cell, shape))
-        index = checks.integer("unit", unit, 0, self.wins_.size - 1)
+        index = checks.integer("unit", unit, 0, len(self._units) - 1)
         return np.flatnonzero(np.asarray(self.predict(X)) == index)
 
     def check_state(self) -> None:
@@ -339,26 +338,6 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A pickle, like a file, gets the findings and not the rows behind them."""
-        with self._lock:
-            state = super().__getstate__()
-            if state.pop("_survey", None):
-                state |= {"wins_": self.wins_, "links_": self.links_}
-            return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if self.__sklearn_is_fitted__():
-            self._survey = Survey(Findings(self.__dict__.pop("wins_"), self.__dict__.pop("links_")))
-
-    @property
-    def _findings(self) -> Findings:
-        with self._lock:
-            if not hasattr(self, "_survey"):
-                self._require_fit()
-            return self._survey.found or self._survey.search(self.codebook_)
 
     def _train(self, setup: Setup, whole: Setup) -> Self:
         """Learn from the rows of `setup`, which are those of `whole` or a sample of them."""
@@ -378,16 +357,16 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
             memory = Memory.blank(len(units))
         with self._lock:
             self._keep_fit(whole, start.shape[:-1], training, memory)
+            self.survey_ = Survey.of(
+                whole.table, training.wins.reshape(self._shape), self.codebook_
+            )
             self._forget_source()
         return self
 
-    def _keep_survey(self, survey: Survey) -> None:
-        self._survey = survey
-
-    def _add_wins(self, table: Table, won: NDArray[np.float64], begun: bool) -> None:
-        if not begun:
-            self._survey = Survey(Findings(np.zeros(won.shape), None))
-        self._survey.add(table, won)
+    def _look_up(self, X: Any, clusters: Indices) -> Indices:
+        table, book = self.prepare(X)
+        found: Indices = table.map_rows(partial(book.look_up, clusters.ravel(), -1), ((), np.intp))
+        return found
 
     def _ordinary_units(self, min_hits: float | None) -> Indices:
         wins, links = self._unit_weights(None), self.links_
@@ -406,9 +385,9 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
         shape = self._shape
         if hits is None:
             hits = self.wins_ if self.wins_.any() else np.ones(shape)
-        if np.shape(hits) != shape:
-            raise ValueError(f"hits must have the map's shape, {shape}; got {np.shape(hits)}")
-        return np.asarray(checks.weights("hits", np.ravel(hits), self.wins_.size))
+        if (given := to_array(hits, "hits")).shape != shape:
+            raise ValueError(f"hits must have the map's shape, {shape}; got {given.shape}")
+        return np.asarray(checks.weights("hits", given.ravel(), given.size))
 
     def _forget_source(self) -> None:
         """What came with a file does not hold for a map that is trained anew."""

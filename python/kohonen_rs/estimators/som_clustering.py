@@ -1,7 +1,6 @@
 """Clustering in two levels: rows to the units of a map, and units to clusters."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -69,17 +68,15 @@ class SOMClustering(ClusterMixin, OnMap):  # type: ignore[misc]
         checks.choice("method", self.method, METHODS)
         som = self._train_map(X, sample_weight)
         clusters = som.cluster(self.n_clusters, self.method)
-        labels = np.append(clusters, -1)[np.asarray(som.predict(X))]
+        labels = np.asarray(som._look_up(X, clusters))
         self.som_, self.clusters_, self.labels_ = som, clusters, labels
         self.n_clusters_, self.encoding_ = int(clusters.max()) + 1, som.encoding_
         return self
 
     def predict(self, X: Any) -> Indices:
         """Each row's cluster, (rows,); −1 for a row with no value."""
-        table, book = self.prepare(X)
-        look_up = partial(book.look_up, self.clusters_.ravel(), -1)
-        labels: Indices = table.map_rows(look_up, ((), np.intp))
-        return labels
+        self._require_fit()
+        return self.som_._look_up(X, self.clusters_)
 
     def _train_map(self, X: Any, sample_weight: Any) -> SOM:
         """What the map leaves to be chosen is chosen for the sake of the clusters."""

@@ -10,6 +10,7 @@ mod relevance;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod wild;
 
 use fearless_simd::{dispatch, prelude::*};
 
@@ -18,6 +19,7 @@ use self::layer::Layer;
 pub use self::relevance::Relevance;
 pub use self::rules::{Rule, SupervisedRule};
 use self::rules::{Step, Teacher};
+use self::wild::Watch;
 use super::moments::Moments;
 use super::schedule::Schedule;
 use crate::error::{Error, Result};
@@ -203,6 +205,10 @@ impl Network {
         runner: &Runner,
     ) -> Result<Tally> {
         let mut layer = Layer::<S, T>::new(simd, &self.weights, &self.space, columns)?;
+        let is_map = matches!(self.rule, Rule::Som { .. });
+        let watch = is_map
+            .then(|| Watch::over(&self.weights, &self.space, columns))
+            .flatten();
         let mut teacher = Teacher::new(&self.rule, &layer, &mut self.activations)?;
         let mut conscience = if self.conscience > 0.0 {
             Some(Conscience::new(self.conscience, &mut self.shares, &layer)?)
@@ -228,6 +234,7 @@ impl Network {
                 examples.data.slice(block.clone(), &mut buffer)?,
                 &mut embedded,
             )?;
+            let wild = watch.as_ref().map(|watch| watch.wild_rows(&rows));
             let outputs = examples
                 .outputs
                 .map(|all| all.slice(block.clone(), &mut output_buffer))
@@ -267,6 +274,7 @@ impl Network {
                         winner,
                         rate: repeated(rate, weight),
                         class,
+                        wild: wild.as_ref().is_some_and(|wild| wild[offset]),
                         place,
                     },
                 );

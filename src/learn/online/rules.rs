@@ -71,6 +71,8 @@ pub struct Step {
     pub rate: f64,
     /// The row's class, if the rule is supervised.
     pub class: u32,
+    /// Whether the row lies so far out that it may pull its winner only.
+    pub wild: bool,
     /// The step's place in the schedule, and the schedule's length.
     pub place: (u64, u64),
 }
@@ -122,6 +124,7 @@ impl<'a, S: Simd, T: Real> Teacher<'a, S, T> {
     #[inline(always)]
     pub fn respond(&mut self, layer: &mut Layer<S, T>, step: &Step) -> f64 {
         let sign = match self.rule {
+            Rule::Som { .. } if step.wild => 1.0,
             Rule::Som {
                 lattice,
                 neighborhood,
