@@ -39,9 +39,9 @@ def compress(
     from kohonen_rs.support.atomic import atomic_path
 
     given = {name: value for name, value in options.items() if value is not None}
-    # A wrong option is refused once, before any file is read.
-    any_size = {"max_bytes": sys.maxsize} if "max_bytes" in given else {}
-    codec.encode(np.zeros((1, 1), np.uint8), **given | any_size | {"alpha": False})
+    # Coding one pixel refuses a wrong option once, before any file is read.
+    trial: dict[str, Any] = {"alpha": False, "max_bytes": options["max_bytes"] and sys.maxsize}
+    codec.encode(np.zeros((1, 1), np.uint8), **given | trial)
 
     def encoded(picture: Picture) -> bytes:
         pixels, metadata, alpha, _ = picture
@@ -57,9 +57,7 @@ def compress(
         path = target(".koh")
         with atomic_path(path) as draft:
             data = encoded(picture)
-            if "palette" in metadata and not np.array_equal(
-                codec.decode(data, max_pixels=None), pixels
-            ):
+            if "palette" in metadata and (codec.decode(data, max_pixels=None) != pixels).any():
                 data = encoded(indexed.without_palette(picture))
                 left_out += ("the palette and its indices (--lossless keeps them)",)
             size = draft.write_bytes(data)

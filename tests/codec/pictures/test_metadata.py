@@ -230,3 +230,13 @@ def test_a_directory_is_read_as_it_was_written(deep, big):
 def test_a_jpeg_2000_comment_is_kept(kohonen, small, name):
     small.save(name, comment="slide 7")
     assert Image.open(kohonen.there_and_back(name)).text == {"Comment": "slide 7"}
+
+
+def test_strip_keeps_which_end_of_the_scale_is_white(kohonen, deep):
+    samples = deep[..., 0].astype(np.float32)
+    tifffile.imwrite("in.tif", samples, photometric="miniswhite", extratags=[(316, "s", 0, "lab")])
+    kohonen("compress in.tif -o x.koh --strip")
+    kohonen("decompress x.koh -o out.tif")
+    with tifffile.TiffFile("out.tif") as file:
+        assert file.pages.first.photometric == tifffile.PHOTOMETRIC.MINISWHITE
+        assert 316 not in file.pages.first.tags

@@ -251,3 +251,10 @@ def test_damaged_files_give_a_picture_or_name_the_file(small, kind):
 def test_a_format_that_is_too_small_is_refused(kohonen, target):
     Path("x.koh").write_bytes(codec.encode(np.zeros((1, 70_000), np.uint8)))
     assert "pixels a side" in kohonen.refusal(f"decompress x.koh -o {target}")
+
+
+def test_a_pbm_file_of_several_pages_is_refused(kohonen, page):
+    Image.fromarray(page[:30, :45]).save("in.pbm")
+    assert_array_equal(np.load(kohonen.there_and_back("in.pbm", "out.npy")), page[:30, :45])
+    Path("two.pbm").write_bytes(2 * Path("in.pbm").read_bytes())
+    assert "several pictures" in kohonen.refusal("compress two.pbm -o x.koh")

@@ -1,4 +1,4 @@
-"""PGM and PPM files, whose samples Pillow would stretch to 8 or 16 bits."""
+"""PBM, PGM and PPM files. Pillow would stretch their samples, and pass over further pages."""
 
 import re
 from typing import IO
@@ -9,24 +9,27 @@ from kohonen_rs.codec.pictures import pillow_images
 from kohonen_rs.codec.pictures.metadata import eight_bit_text, number_entry, numbers, text_entry
 from kohonen_rs.codec.pictures.picture import Picture, check_size, without_lone_channel
 
-SIGNATURES = b"P2", b"P3", b"P5", b"P6"
+SIGNATURES = b"P2", b"P3", b"P4", b"P5", b"P6"
 
 _COMMENT = re.compile(rb"#([^\r\n]*+)")
 _NUMBER = rb"(?:\s|#[^\r\n]*+)++(\d{1,10})"
-_HEADER = re.compile(rb"P(\d)" + 3 * _NUMBER + rb"(?:#[^\r\n]*+)?\s")
-_PLAIN_KINDS, _COLOR_KINDS = (2, 3), (3, 6)
+# The kind, the width, the height, and white, which a file of bits does not state.
+_HEADER = re.compile(rb"P((4)|\d)%b%b(?(2)|%b)(?:#[^\r\n]*+)?\s" % (_NUMBER, _NUMBER, _NUMBER))
+_PLAIN_KINDS, _COLOR_KINDS, _BITS_KIND = (2, 3), (3, 6), 4
 
 
 def read(file: IO[bytes], max_pixels: int | None) -> Picture:
     """A file of binary or decimal samples."""
     data = file.read()
     if not (header := _HEADER.match(data)):
-        raise ValueError("its PGM or PPM header is damaged")
-    kind, width, height, white = map(int, header.groups())
+        raise ValueError("its header is damaged")
+    kind, _, width, height, white = map(int, header.groups(b"255"))
     if not (0 < white <= 65535 and width and height):
-        raise ValueError("its PGM or PPM header is damaged")
+        raise ValueError("its header is damaged")
     check_size(height, width, max_pixels)
     shape = (height, width, 3) if kind in _COLOR_KINDS else (height, width)
+    if kind == _BITS_KIND:
+        shape = height, -(-width // 8)
     dtype, count = np.min_scalar_type(white), int(np.prod(shape, dtype=object))
     if kind in _PLAIN_KINDS:
         words = _COMMENT.sub(b"", data[header.end() :]).split()
@@ -44,7 +47,10 @@ def read(file: IO[bytes], max_pixels: int | None) -> Picture:
     if comments := _COMMENT.findall(header[0]):
         text = eight_bit_text(b"\n".join(comment.strip() for comment in comments))
         metadata["text"] = text_entry([("Comment", text)])
-    return Picture(samples.reshape(shape), metadata)
+    samples = samples.reshape(shape)
+    if kind == _BITS_KIND:
+        samples = np.unpackbits(samples, axis=1, count=width) == 0  # a set bit is black
+    return Picture(samples, metadata)
 
 
 def write(file: IO[bytes], picture: Picture) -> set[str]:

@@ -76,10 +76,12 @@ def may_be_rescaled(image: Image.Image) -> bool:
 
 
 def without_private(metadata: Metadata) -> dict[str, bytes]:
-    """Only the entries that say how to read the samples, which of EXIF is the orientation."""
+    """Only the entries that say how to read the samples, such as EXIF's orientation."""
     kept = {name: entry for name, entry in metadata.items() if name not in PRIVATE}
     if (value := orientation(metadata)) != UPRIGHT:
         kept["exif"] = orientation_exif(value)
+    if meaning := tiff.meaning_tags(metadata.get("tiff_tags", b"")):
+        kept["tiff_tags"] = meaning
     return kept
 
 

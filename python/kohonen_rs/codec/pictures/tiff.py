@@ -156,6 +156,13 @@ def no_data_value(metadata: Metadata, dtype: np.dtype[Any]) -> float | None:
     return sample if sample == value or dtype.kind == "f" else None
 
 
+def meaning_tags(entry: bytes) -> bytes:
+    """Of the entry "tiff_tags", only those that say what the samples are."""
+    directory = tags.entry_directory(entry)
+    kept = _without(directory, directory.keys() - _MEANING_TAGS)
+    return tags.directory_entry(kept) if kept else b""
+
+
 def _kind(page: "TiffPage") -> str:
     return str(getattr(page.photometric, "name", page.photometric))
 
