@@ -90,6 +90,23 @@ def small_batches(monkeypatch):
         CLEAN + "Grand total (4),1203.75,3797\n\nLegend,,\n:,no figure,\n",
         CLEAN + "\nMean,300.9,1265.7\nMax,1200.5,3750\n",
         CLEAN.replace("Di", "Max"),
+        CLEAN.replace("Di", "Max").replace("\n", "\r\r\n"),
+        CLEAN + "Mean,300.94,1266\n",
+        CLEAN + "Total,1203.75,3797\nAverage,300.9,1265.7\nSD,599.7,2151.5\n",
+        CLEAN + "Min,-2.25,7\nMax,1200.5,3750\n",
+        CLEAN + "Median,2.75,40\n",
+        CLEAN + "Count,4\n",
+        CLEAN + "Source: Census,2020\n",
+        CLEAN + "__________\n",
+        CLEAN.replace("mass\n", "mass\n,mm,g\n"),
+        CLEAN.replace("mass\n", "mass\n[-],[m],kg/m3\n"),
+        CLEAN.replace("mass\n", "mass\n----,-----,-\n"),
+        "TOA5,north,1234\n" + CLEAN.replace("mass\n", "mass\nTS,Volts,Deg C\n,Min,Avg\n"),
+        CLEAN.replace("mass\n", "mass\n,mm,g\n").replace("Cy", "\ufeffname,width,mass\n,mm,g\nCy"),
+        "|"
+        + CLEAN.replace("mass\n", "mass\n---,--:,---\n").replace(",", "|").replace("\n", "|\n|"),
+        "latitude,longitude,height,offset,zone\n52.5,13.4,38,no,GMT\n\n" + CLEAN,
+        CLEAN.replace(",\n", ",\\N\n"),
         CLEAN + "\nThe birds were weighed at dawn\n",
         "name     width  mass\nAda        1.5  3750\nBo       -2.25\nCy Li   1200.5    40\n"
         "Di           4     7\n",
@@ -124,6 +141,12 @@ def test_no_header_loses_no_row(gather, text, title):
         (",x\n0,5\n1,3\n2,9\n", [[5], [3], [9]]),
         ("x,x\n1,5\n2,3\n3,9\n", [[1, 5], [2, 3], [3, 9]]),
         ("name,x\nA,1\nB,2\nTotal,9\n", [[1], [2], [9]]),
+        ("name,x\nA,1\nB,2\nC,6\nMean,4\n", [[1], [2], [6], [4]]),
+        ("name,x\nA,1\nB,2\nC,6\nMax,1\n", [[1], [2], [6], [1]]),
+        ("x,is\n1,mean\n2,low\n6,high\n3,mean\n", [[1], [2], [6], [3]]),
+        (",0\n0,5.5\n1,3.5\n2,9\n", [[5.5], [3.5], [9]]),
+        ('"a","b"\n"x",1,5\n"y",2,7\n', [[1, 5], [2, 7]]),
+        ("Points,2\nModel,X1\nRate,0.5\n\ntime,volt\n" + "1,2\n" * 9, [[1, 2]] * 9),
     ],
 )
 def test_small_and_odd_tables(gather, text, expected):
@@ -141,13 +164,15 @@ def test_small_and_odd_tables(gather, text, expected):
         ("0,1,2\n7,3,5\n4,4,1\n", "--header-row 1", {"header_row": 1}, [7, 3, 5]),
         ("land,2019\n" + "A,3.5\nB,4.1\n" * 3, "--header-row 0", {"header_row": 1}, [3.5]),
         ("a,b\nx,1,5\ny,2,7\n", "--decimal '.'", {"decimal": "."}, [1, 5]),
-        ("a,b\nmm,g\n1,2\n3,5\n", "--skip-row 2", {"skip_rows": (2,)}, [1, 2]),
+        ("a,b\nold,new\n1,2\n3,5\n", "--skip-row 2", {"skip_rows": (2,)}, [1, 2]),
+        ("a,a,b,b\nh,w,h,w\n4,4,1,2\n7,6,3,5\n", "--skip-row 2", {"skip_rows": (2,)}, [1, 2]),
+        ("n,812,807,833\n" + "x,1,2,4\ny,3,5,2\n" * 3, "--header-row 1", {"header_row": 1}, [4]),
         ("a,b\n1,?\n2,?\n3,5\n", r"--missing '\?'", {"missing": ("?",)}, [1, nan]),
         ("a,b\n1,inf\n3,5\n", "row 2 has 'inf'", {"missing": ("inf",)}, [1, nan]),
         ("a;b\n1,5;2.5\n3,5;4.5\n1,5;\n", "--decimal", {"exclude": ["b"]}, [1.5]),
         ("é,b\n1,2\n".encode("cp1252"), "--encoding", {"encoding": "cp1252"}, [1, 2]),
         ("a\tb\n1\t2\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}, [1, 2]),
-        ("a,b\n1,2\n3,4,5\n6,7\n", "row 3 has '5' outside", {"skip_rows": (3,)}, [1, 2]),
+        ("a,b\n1,2\n3,4,5\n6,7\n", "row 3 has a cell outside", {"skip_rows": (3,)}, [1, 2]),
     ],
 )
 def test_the_message_names_the_option_that_settles_it(gather, text, message, options, first):
@@ -166,6 +191,8 @@ def test_the_message_names_the_option_that_settles_it(gather, text, message, opt
         ("name,x\nA,1,5\nB,2,5\n", "outside the table's columns"),
         ("a,b\n1,(2.5)\n3,(4)\n5,6\n", "'b' seems to write negative numbers"),
         ("a,b\n1,2.5-\n3,4-\n5,6\n", "'b' seems to write negative numbers"),
+        ("n,town,age\nA,Rome,lost\nB,Oslo,\nC,Bern,lost\n" + "D,Pisa,3\n" * 5, "row 2 has 'lost'"),
+        ("n,rate\nA,#DIV/0!\nB,2\nC,3\n", "row 2 has '#DIV/0!'"),
         ("1,oops,3\n4,5,6\n7,8,1\n", "row 1 has 'oops'"),
     ],
 )
@@ -219,6 +246,15 @@ def test_the_header_of_savetxt(tmp_path, separator, between_names):
     }
 
 
+@pytest.mark.parametrize("names", ["# time (s), speed (m/s)", "% time (s)   speed (m/s)"])
+def test_commented_names_keep_their_units(tmp_path, names):
+    assert list(table_of(tmp_path, [names, *noise(9, 2, " ")])) == ["time (s)", "speed (m/s)"]
+
+
+def test_a_last_row_with_only_a_category_is_data(tmp_path):
+    assert len(table_of(tmp_path, ["x,y,kind", "1,2,a", "3,5,b", "", ",,b"])) == 3
+
+
 def test_columns_between_blanks(tmp_path):
     doubled = [row.replace("\t", "\t\t", i % 2) for i, row in enumerate(noise(9, 3, "\t"))]
     assert table_of(tmp_path, ["# Gaps are filled", *doubled]).count().to_dict() == {
@@ -239,11 +275,12 @@ def test_a_table_runs_to_its_last_row_of_data(tmp_path, rows):
     lines = ["group,a,b", *(f"{('Male', 'Female', 'Total')[i % 3]},{i + 1},2" for i in range(rows))]
     assert len(table_of(tmp_path, lines)) == rows
     assert len(table_of(tmp_path, [*lines, "", "Male,5", "Saint Kitts and Nevis,,"])) == rows + 2
+    assert len(table_of(tmp_path, [*lines, f"Mean,{(rows + 1) / 2},2", "SD,1,0"])) == rows
     for name in "Total", "":
         totals = f"{name},{rows * (rows + 1) // 2},{2 * rows}"
         frame = table_of(tmp_path, [*lines, totals, "", *["A note, as it were"] * 40])
         assert len(frame) == rows
-        assert f"left out as totals: row {rows + 2}" in frame.attrs["notes"]
+        assert f"left out as totals or statistics: row {rows + 2}" in frame.attrs["notes"]
         assert any("notes under the table" in n and "35 more" in n for n in frame.attrs["notes"])
 
 
@@ -282,6 +319,8 @@ def test_a_missing_code_for_one_column(tmp_path):
         ("1 5 8 -999", "999", True),
         ("0 50000 9", "-9999", True),
         ("1 2 5", "-9", True),
+        ("1 2 5", "-999.25", True),
+        ("1 2 5 -999", "-8888", True),
         ("0 70 40", "99", False),
         ("990 1030 1001", "999", False),
         ("1 5 8", "9998", False),
@@ -308,6 +347,14 @@ def test_training_stops_at_a_run_of_nines_far_from_the_rest(gather, tmp_path, ot
         ("plan", [f"p{i % 70}" for i in range(700)], "over 60"),
         ("plan", ["a" * 90, "b"] * 5, "free text"),
         ("plan", ["a"] * 9, "single value"),
+        ("userid", ["ada", "bo"] * 5, "identifiers"),
+        ("name", ["Ada", "Bo"] * 5, "identifiers"),
+        ("notes", ["12", "13", "call back"] * 5, "free text"),
+        ("contact", ["a@example.org", "b@example.org"] * 5, "identifiers"),
+        ("line", ["+1 202 555 0100", "+1 202 555 0101"] * 5, "identifiers"),
+        ("ticket", [f"{'PC ' * (i % 4 == 0)}{1000 + i}" for i in range(20)], "seldom repeat"),
+        ("children", ["0", "1", "2", "3+"] * 4, ["0", "1", "2", "3+"]),
+        ("term", ["1 year", "2 years"] * 4, ["1 year", "2 years"]),
         ("patientID", ["P1", "P2"] * 5, "identifiers"),
         ("when", ["2024-01-02", "2024-01-03"] * 5, "dates"),
         ("when", ["18.00.00", "19.00.00"] * 5, "times"),
@@ -365,6 +412,9 @@ def test_missing_codes_are_compared_as_numbers(gather):
         ("created_at", "1704067200 1704067300 1604067200", "dates"),
         ("orderDate", "20240102 20240301 20231231", "dates"),
         ("customerID", "7001 12 7001", "identifiers"),
+        ("CUSTOMERID", "7001 12 7001", "identifiers"),
+        ("subject_id", "1 1 1 2 2", "identifiers"),
+        ("order no", "7001 12 7003", "identifiers"),
         ("price", "$12 $3.50 -$4", "with a unit"),
         ("length", "39.1 mm|40 mm|12 mm", "with a unit"),
         ("flowering date", "120 131 118", None),
@@ -400,7 +450,7 @@ def test_choosing_columns(gather):
     assert gather(CLEAN, columns=["MASS,2"]).names == ["mass", "width"]
     labeled = gather(CLEAN, label="mass")
     assert labeled.left_out == {
-        "name": "text whose values seldom repeat",
+        "name": "identifiers or free text",
         "mass": "it is the label",
     }
     assert_array_equal(labeled.label, [3750, nan, 40, 7])

@@ -1,5 +1,7 @@
 """What `train` and `predict` share: the options for reading a table, and their messages."""
 
+import atexit
+import gc
 import sys
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
@@ -64,7 +66,7 @@ _READING = [
         type=click.IntRange(1),
         multiple=True,
         metavar="ROW",
-        help="Leave out a row, such as one of units. May be repeated.",
+        help="Leave out a row that is no data. May be repeated.",
     ),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
     click.option("-q", "--quiet", is_flag=True, help="Print nothing but errors."),
@@ -82,11 +84,19 @@ def reading_options(command: F) -> F:
 def importing_estimators() -> Iterator[None]:
     """Import scikit-learn on another thread, since that takes as long as reading a large table."""
     # An import holds the GIL, for which the reader would wait 5 ms after each call into pyarrow.
-    usual = sys.getswitchinterval()
+    # It makes many objects and no garbage, so the collector would only waste time, also at exit.
+    usual, collects = sys.getswitchinterval(), gc.isenabled()
+
+    def resume(_: object) -> None:
+        sys.setswitchinterval(usual)
+        if collects:
+            gc.enable()
+
     sys.setswitchinterval(_SHORT_TURN_SECONDS)
+    gc.disable()
+    atexit.register(gc.freeze)
     with ThreadPoolExecutor(1) as pool:
-        job = pool.submit(import_module, "kohonen_rs.estimators.som")
-        job.add_done_callback(lambda _: sys.setswitchinterval(usual))
+        pool.submit(import_module, "kohonen_rs.estimators.som").add_done_callback(resume)
         yield
 
 

@@ -5,6 +5,7 @@ A reason never quotes a cell, because reasons go into the report.
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -25,20 +26,33 @@ _MOST_SINGLES = 0.1
 """The share of a category's cells whose value occurs only once."""
 _LONGEST_VALUE = 80
 """In characters. The choices of a questionnaire are shorter, and longer values are free text."""
+_MOST_AMOUNTS = 10
+"""So few amounts with a unit, such as "1 year" and "2 years", are the choices of a category."""
 _SAMPLED_WORDS = 50
 """How many words are looked at to tell what kind they are."""
 
-_ROW_NAME = re.compile(r"id|index|row|no\.?|nr\.?|#|unnamed: 0|column 1", re.IGNORECASE)
-_ID_NAME = re.compile(r"(.* )?id")
-_PRIVATE_NAME = re.compile(
-    r"(.* )?(id|uuid|notes?|comments?|remarks?|e ?mail|address|surname)"
-    r"|(first|last|full|user|customer|client|patient|employee) ?name"
+_ROW_NAME = re.compile(
+    r"id|index|row[ _]?(num|number)?|no\.?|nr\.?|#|unnamed: 0|column 1", re.IGNORECASE
 )
+_ID_NAME = re.compile(r"(.* )?id")
+_SOMEONE = "user|cust|customer|client|patient|subject|participant|emp|employee|member|student"
+_PRIVATE_NAME = re.compile(
+    rf"(.* )?(({_SOMEONE}|account|card|order|invoice|serial|session|phone) ?(id|no|nr|num|number)"
+    rf"|uuid|ssn|iban|password|surname)|(first|last|full|{_SOMEONE}) ?name"
+)
+"""Of a column that tells who or which, be it in words or in numbers."""
+_FREE_TEXT_NAME = re.compile(
+    rf"(.* )?(id|notes?|comments?|remarks?|e ?mail|address|phone|ip)|name|{_SOMEONE}"
+)
+_PRIVATE_VALUE = re.compile(r"\S+@\S+\.\w+|\w+://.*|.*\d{7}.*|\+?(\d[-. ()]*){9,}|[\da-f-]{32,}")
+"""An address of mail or of the web, or a long number such as a telephone's."""
 _DATE_NAME = re.compile(
     r"((?!to )\w+ )?(date|datetime|timestamp)|date (of \w+|time|\w+ed)|datum|fecha|dob"
     r"|(created|updated|modified|recorded|posted|started|ended) (at|on)"
 )
-_DATE_OR_TIME = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}\b.*|\d{4}-[01]\d|\d\d?:\d\d\b[^-–]*")
+_DATE_OR_TIME = re.compile(
+    r"(\d{4}|\d\d?)([-/.])\w{1,3}\2\d{1,4}(?!\.)\b.*|\d{4}-[01]\d|\d\d?:\d\d\b[^-–]*"
+)
 _ACCOUNTING = re.compile(r"\([\d.,]*\d\)|[\d.,]*\d-")
 _WITH_UNIT = re.compile(r"[-+−]?([$€£¥]\s?-?[\d.,]*\d|[\d.,]*\d(\s?[%‰°$€£¥]\w*|\s[^\W\d]\S{0,4}))")
 _DATE_RANGES = [
@@ -59,7 +73,7 @@ class Tally:
     required: bool
     """Whether --columns names it, so that it is used or else is an error."""
     is_text: bool
-    """Whether it is read as a category."""
+    """Whether it is read as a category. Its first batch may yet show that it is one."""
     rows: int = 0
     numbers: int = 0
     words: int = 0
@@ -70,6 +84,8 @@ class Tally:
     is_spelled: bool = False
     """Whether the cells are plain text, and not categories or dates."""
     counts_rows_from: float | None = None
+    is_mixed: bool = False
+    """Whether its numbers stand among codes, as 1 and 2 do among "3+"."""
     identifies: bool = False
     holds_codes: bool = False
     holds_dates: bool = False
@@ -77,12 +93,19 @@ class Tally:
 
     def __post_init__(self) -> None:
         self.name = self.source.names[self.position]
-        self.vocabulary = Vocabulary(MAX_VALUES if self.required else _MOST_VALUES)
+        self._name_words = name_words(self.name)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(MAX_VALUES if self.required else _MOST_VALUES)
 
     def read(self, batch: Batch) -> Reading:
         """The part of the work that any thread may do."""
         if not self.is_text:
-            return self.source.numbers(batch, self.position), None
+            found = self.source.numbers(batch, self.position)
+            if self.rows or not found.is_text:
+                return found, None
+            self.is_text, self.is_mixed = True, found.has_codes
         column, notation = batch.columns[self.position], self.source.notations[self.position]
         words = Words.of(column, notation)
         is_plain = pa.types.is_string(column.type)
@@ -109,7 +132,7 @@ class Tally:
     @property
     def is_settled(self) -> bool:
         """Whether it is text of so many kinds that it need not be read any further."""
-        return self.vocabulary.is_full and len(self.some_words) > 1
+        return len(self.some_words) > 1 and self.vocabulary.is_full
 
     @property
     def is_boolean(self) -> bool:
@@ -132,13 +155,23 @@ class Tally:
             raise self.source.error(f"--columns names {self.name!r}, but it holds {why}")
         return why
 
+    @property
+    def _is_named_private(self) -> bool:
+        """Whether its name says that any words in it are identifiers or free text."""
+        patterns = _PRIVATE_NAME, _FREE_TEXT_NAME
+        is_named = any(pattern.fullmatch(self._name_words) for pattern in patterns)
+        return not self.required and (is_named or self.name.startswith("__index_"))
+
     def _add_numbers(self, batch: Batch, found: Numbers) -> None:
         values = found.values
         if not self.rows:
             if self.source.has_header and _ROW_NAME.fullmatch(self.name):
                 self.counts_rows_from = values[0]
-            self.identifies = bool(_ID_NAME.fullmatch(name_words(self.name))) and _differ(values)
-            self.holds_dates = bool(_DATE_NAME.fullmatch(name_words(self.name)))
+            self.identifies = bool(_PRIVATE_NAME.fullmatch(self._name_words)) or (
+                bool(_ID_NAME.fullmatch(self._name_words) or "phone" in self._name_words.split())
+                and _differ(values)
+            )
+            self.holds_dates = bool(_DATE_NAME.fullmatch(self._name_words))
             self.holds_codes = loses_digits(self.name, batch.columns[self.position], found)
         if self.identifies or self.holds_dates:
             present = values[~np.isnan(values)]
@@ -151,7 +184,9 @@ class Tally:
 
     def _refuse_mixture(self) -> None:
         """A word among numbers is an error, unless the column is left out anyway."""
-        if not self.words or (self.numbers and self._objection_to_numbers()):
+        if not self.words or self.is_mixed or self._is_named_private:
+            return
+        if self.numbers and self._objection_to_numbers():
             return
         if self.numbers and all(map(_ACCOUNTING.fullmatch, self.some_words)):
             raise self.source.error(
@@ -179,29 +214,36 @@ class Tally:
         return None
 
     def _objection_to_words(self) -> str | None:
-        if not self.is_text:
-            return self._objection_to_numbers()
         if self.is_boolean and not self.vocabulary.is_full:
             return None
+        if self._is_named_private:
+            return "identifiers or free text"
+        if not self.is_text:
+            return self._objection_to_numbers()
         counts = self.vocabulary.counts
+        cells, singles = counts.total(), len(counts) - len(self.values)
+        repeats = cells >= _FEWEST_REPEATS * len(counts) and singles <= _MOST_SINGLES * cells
         if not self.required:
             words = {*self.some_words, *counts}
-            if all(map(_WITH_UNIT.fullmatch, words)):
+            are_choices = repeats and 0 < len(counts) <= _MOST_AMOUNTS
+            if all(map(_WITH_UNIT.fullmatch, words)) and not are_choices:
                 return f"numbers with a unit, as in row {self.first_word_row}; remove the unit"
-            if 2 * sum(_DATE_OR_TIME.fullmatch(word) is not None for word in words) > len(words):
+            if _mostly(_DATE_OR_TIME, words):
                 return "dates or times"
-            if _PRIVATE_NAME.fullmatch(name_words(self.name)) or self.name.startswith("__index_"):
+            if _mostly(_PRIVATE_VALUE, words):
                 return "identifiers or free text"
         if self.vocabulary.is_full:
             return f"text with over {self.vocabulary.limit:,} different values"
         if len(counts) == 1:
             return "text with a single value"
-        cells, singles = counts.total(), len(counts) - len(self.values)
-        repeats = cells >= _FEWEST_REPEATS * len(counts) and singles <= _MOST_SINGLES * cells
         is_short = max(map(len, self.values), default=0) <= _LONGEST_VALUE
         if len(self.values) > 1 and (self.required or (repeats and is_short)):
             return None
         return "text whose values seldom repeat" if is_short else "free text"
+
+
+def _mostly(pattern: re.Pattern[str], words: set[str]) -> bool:
+    return 2 * sum(pattern.fullmatch(word) is not None for word in words) > len(words)
 
 
 def _differ(values: NDArray[np.float64]) -> bool:

@@ -101,15 +101,10 @@ def gather_features(
 
     texts: set[int] = set()
     while True:  # Twice only if a column shows late in a large file that it holds text.
-        batches = source.batches()
-        first = next(batches)
-        texts |= {
-            at for at in {*wanted, labeled} if at is not None and source.numbers(first, at).is_text
-        }
         labels = None if labeled is None else _Label(source, labeled, labeled in texts)
         tallies = [Tally(source, at, bool(chosen), at in texts) for at in wanted]
-        one_pass = _Pass(source, tallies, labels, chain([first], batches), advance)
-        late = {t.position for t in tallies if t.words > t.numbers} - texts
+        one_pass = _Pass(source, tallies, labels, source.batches(), advance)
+        late = {t.position for t in tallies if t.words > t.numbers and not t.is_text}
         late |= {labels.position} if labels and labels.has_strays else set()
         if not late:
             break
@@ -130,14 +125,18 @@ class _Label:
     def __init__(self, source: Source, position: int, is_text: bool) -> None:
         self._source, self.position, self.has_strays = source, position, False
         self._vocabulary = Vocabulary(MAX_LABELS) if is_text else None
+        self._is_first = True
 
     def read(self, batch: Batch) -> NDArray[np.float64]:
         """Each row's number, or its word's code."""
         source, at = self._source, self.position
         if self._vocabulary is None:
             found = source.numbers(batch, at)
-            self.has_strays |= len(found.strays) > 0
-            return found.values
+            is_first, self._is_first = self._is_first, False
+            if not (is_first and len(found.strays)):
+                self.has_strays |= len(found.strays) > 0
+                return found.values
+            self._vocabulary = Vocabulary(MAX_LABELS)
         codes = self._vocabulary.add(Words.of(batch.columns[at], source.notations[at]))
         if self._vocabulary.is_full:
             raise source.error(f"the --label column has over {MAX_LABELS:,} distinct values")
@@ -169,7 +168,8 @@ class _Pass:
         def read(batch: Batch) -> tuple[Batch, dict[Tally, Reading]]:
             return batch, {tally: tally.read(batch) for tally in tallies if not tally.is_settled}
 
-        # The first batch is read alone, since it shows which columns need no more reading.
+        # The first batch is read alone, since it shows which columns are text, and which of
+        # those need no more reading.
         readings = chain([read(next(batches))], map_ahead(read, batches))
         with ExitStack() as stack:
             rows = source.expected_rows or 0

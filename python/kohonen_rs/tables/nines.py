@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from kohonen_rs.tables.reading.source import Source, listing
 
-_NINES = re.compile(r"(-9|-?9\.?9)[9.]*(\.0)?(e\+\d+)?")
+_NINES = re.compile(r"(-9|-?9\.?9)[9.]*(\.0)?(e\+\d+)?|-999\.25|-(7777+|8888+)\.0|9\.9692\d*e\+36")
+"""Also their relatives: the codes of well logs and of weather services, and netCDF's fill value."""
 
 
 class Nines:

@@ -8,7 +8,7 @@ import csv
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -197,7 +197,9 @@ class Delimited(Grid):
                 )
             return None
         if data and all(len(row) == len(header.cells) + 1 for row in data):
-            if may_be_split:
+            # A program that puts text in quotes would do the same for a number with a comma.
+            lines = islice(text_lines(self.path, self.options.encoding), header.row, None)
+            if may_be_split and not next(lines).startswith('"'):
                 raise self.error(
                     "each row has a cell outside the table's columns; pass --decimal '.' if the "
                     "first column only lacks a name, or else put numbers with commas in quotes"
@@ -205,6 +207,7 @@ class Delimited(Grid):
             # R leaves out the name of the column of row names, which all differ.
             names = {row[0] for row in data if not re.fullmatch(r"-?\d+[.,]\d*", row[0])}
             if len(names) == len(data) and not all(is_blank(row[-1]) for row in data):
+                self.notes["row names"] = "the header is one name short: column 1 gets none"
                 return Record(header.row, ["", *header.cells])
         is_title = self.separator == " " and len(header.cells) != self._layout.length
         return None if is_title and self.options.header_row is None else header
@@ -217,9 +220,12 @@ def _judge(head: list[Record]) -> _Split | None:
         return None
     regular = [record for record in rows if len(record.cells) == length]
     # Split at blanks, "1, 2" would give two numbers as well.
-    cells = [c.strip() for record in regular[len(regular) // 2 :] for c in record.cells]
-    numbers = [bool(looks_like_number(c)) and c[-1] != "," for c in cells if not is_blank(c)]
-    return _Split(len(regular) / len(rows), sum(numbers) / len(numbers))
+    later = regular[len(regular) // 2 :]
+    numbers = sum(
+        record.numbers - sum(c.endswith(",") for c in compress(record.cells, record.are_numbers))
+        for record in later
+    )
+    return _Split(len(regular) / len(rows), numbers / sum(record.filled for record in later))
 
 
 def _needs_care(column: Array) -> bool:

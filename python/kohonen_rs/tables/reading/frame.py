@@ -26,12 +26,11 @@ def whole_frame(source: Source) -> Any:
 
 def loses_digits(name: str, column: Array, numbers: Numbers) -> bool:
     """Whether the cells are codes that a float would change: very long, or with zeros in front."""
-    present = numbers.values[~np.isnan(numbers.values)]
-    is_long = bool((abs(present) >= _EXACT).any())
+    if (numbers.values % 1 > 0).any():
+        return False
+    is_long = bool((abs(numbers.values) >= _EXACT).any())
     if numbers.spelled is None:
         return is_long and is_numeric(column.type) and not pa.types.is_floating(column.type)
-    if (present != np.trunc(present)).any():
-        return False
     # Instruments pad months, hours and bearings with zeros too, but those are short.
     padded = r"^0\d+$" if _CODE_NAME.fullmatch(name_words(name)) else r"^0\d{4,}$"
     pattern = rf"{padded}|^[-+]?\d{{16,}}$" if is_long else padded
@@ -44,6 +43,7 @@ def loses_digits(name: str, column: Array, numbers: Numbers) -> bool:
 def _column(source: Source, batches: list[Batch], position: int) -> Any:
     found = [(batch, source.numbers(batch, position)) for batch in batches]
     is_text = sum(len(numbers.strays) - numbers.present for _, numbers in found) > 0
+    is_text |= found[0][1].has_codes
     for batch, numbers in found:
         if len(numbers.strays) and not is_text:
             raise source.stray_error(batch, position, numbers)

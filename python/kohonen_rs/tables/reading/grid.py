@@ -1,7 +1,7 @@
 """Tables that people lay out themselves: cells of text among titles, gaps, totals and notes."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 
 import numpy as np
@@ -12,18 +12,14 @@ from numpy.typing import NDArray
 from kohonen_rs.tables.reading.layout import BLANK, Layout, Record, is_blank, usual
 from kohonen_rs.tables.reading.numbers import Array, decimal_mark, mask
 from kohonen_rs.tables.reading.source import Batch, Source, batch_rows, distinct_names
+from kohonen_rs.tables.reading.summaries import summary_start
 
 HEAD_ROWS = 200
 """The rows by which a file's layout is judged."""
-_HEAD_CELLS, _FEWEST_HEAD_ROWS = 20_000, 12
+_HEAD_CHARACTERS, _FEWEST_HEAD_ROWS = 200_000, 12
 """A wide table is judged by fewer rows."""
 _MOST_NOTES = 1_000
 """The longest run of comments above a table that is looked at, and of notes under it, in rows."""
-_TOTAL = re.compile(r"(?i)\btota+l|^\s*(sum|all)\W*$|summe|gesamt")
-_FEWEST_TERMS = 5
-"""Fewer numbers may add up to the next one by chance."""
-_TOTAL_TOLERANCE = 1e-3
-"""Relative. Published figures are rounded one by one, so they do not quite add up."""
 
 
 class Grid(Source):
@@ -48,14 +44,14 @@ class Grid(Source):
 
     def _head(self, records: Iterable[Record]) -> list[Record]:
         """The first rows that hold something, from the header on if the user has named it."""
-        head, rows, cells = list[Record](), 0, 0
+        head, rows, size = list[Record](), 0, 0
         for record in records:
             wanted = record.row >= (self.options.header_row or 0)
             if wanted and record.row not in self.options.skip_rows and record.filled:
                 head.append(record)
                 if not record.is_comment or len(head) > _MOST_NOTES:
-                    rows, cells = rows + 1, cells + len(record.cells)
-            if rows == HEAD_ROWS or (cells > _HEAD_CELLS and rows >= _FEWEST_HEAD_ROWS):
+                    rows, size = rows + 1, size + len(",".join(record.cells))
+            if rows == HEAD_ROWS or (size > _HEAD_CHARACTERS and rows >= _FEWEST_HEAD_ROWS):
                 break
         return head
 
@@ -65,10 +61,16 @@ class Grid(Source):
             raise self.error("it has no data rows")
         self._layout = Layout(head, self.missing_words(), self.separator == " ")
         header, self.first_row = self._find_header(head[0])
+        self._legends = self._layout.legends(header) if header else []
+        self.leave_out("units or rules", [record.row for record in self._legends])
+        titles_end, self.first_row = (
+            self.first_row,
+            max([self.first_row, *(r.row + 1 for r in self._legends)]),
+        )
         if not (body := [record for record in self._layout.rows if record.row >= self.first_row]):
             raise self.error("it has no data rows")
         header = self._fit_header(header, body)
-        above = [r.row for r in head if r.row < self.first_row]
+        above = [r.row for r in head if r.row < titles_end]
         self.leave_out("titles", [row for row in above if not header or row != header.row])
         self.has_header = header is not None
         if header is None:
@@ -124,24 +126,26 @@ class Grid(Source):
         end = self._notes_start(held)
         self.leave_out("notes under the table", held.rows[end:])
         last = self._columns(held.where(np.arange(len(held.rows)) < end))
-        if self._ends_in_totals(last, is_whole):
-            self.leave_out("totals", last.rows[-1:])
-            last = last.where(last.rows != last.rows[-1])
-        yield last
+        earlier = (self._columns(b.where(b.rows < last.rows[0])) for b in self._filled())
+        values = None if is_whole else (self._values(b) for b in earlier if len(b.rows))
+        end = summary_start(last, lambda at: self.numbers(last, at).values, values)
+        self.leave_out("totals or statistics", last.rows[end:])
+        yield last.where(np.arange(len(last.rows)) < end)
 
     def _filled(self) -> Iterator[Batch]:
         """The rows under the header, but for empty ones, comments and repeats of the header."""
-        titles = [*self._titles, ""]
+        headers = [self._titles, *(record.cells for record in self._legends)]
+        headers = [cells for cells in headers if self._layout.has_words(cells)]
         for batch in self._cells():
             batch = batch.where(~np.isin(batch.rows, self.options.skip_rows))
             batch = self._without("empty", batch, _all(batch, lambda _, cells: _blank(cells)))
-            marked = mask(pc.match_substring_regex(batch.columns[0], r"^\s*(#\D|#$|%|//)"))
+            marked = mask(pc.match_substring_regex(batch.columns[0], r"^\s*(#\D|#$|[%!]|//)"))
             marked[marked] = [
                 _record(batch, at).is_comment for at in np.flatnonzero(marked).tolist()
             ]
             batch = self._without("comments", batch, marked)
-            if self.has_header and self._layout.has_words(self._titles):
-                same = _all(batch, lambda i, cells: mask(pc.equal(cells, titles[i])))
+            for cells in headers:
+                same = _all(batch, partial(_equals, cells))
                 batch = self._without("repeats of the header", batch, same)
             if len(batch.rows):
                 yield batch
@@ -173,12 +177,10 @@ class Grid(Source):
         """The table's columns. A cell outside them means that the row was split wrongly."""
         for position in sorted(set(range(self.width + 1)) - set(self._kept)):
             if not (blank := _blank(batch.columns[position])).all():
-                at = int(blank.argmin())
-                cell = batch.columns[position][at].as_py()
                 raise self.error(
-                    f"row {batch.rows[at]} has {cell[:40]!r} outside the table's columns. Look "
-                    "there for a separator inside a value without quotes; or pass --header-row, "
-                    "--separator or --skip-row"
+                    f"row {batch.rows[blank.argmin()]} has a cell outside the table's columns. "
+                    "Look there for a separator inside a value without quotes; or pass "
+                    "--header-row, --separator or --skip-row"
                 )
         return Batch(batch.rows, [batch.columns[i] for i in self._kept])
 
@@ -190,32 +192,10 @@ class Grid(Source):
 
     def _notes_start(self, batch: Batch) -> int:
         for at in range(max(self._data_end(batch), 1), len(batch.rows)):
-            after_gap = batch.rows[at] > batch.rows[at - 1] + 1
+            after_gap = batch.rows[at] > batch.rows[at - 1] + self._layout.step
             if self._layout.opens_notes(_record(batch, at), after_gap):
                 return at
         return len(batch.rows)
-
-    def _ends_in_totals(self, batch: Batch, is_whole: bool) -> bool:
-        """Whether the last row holds the sums of all others.
-
-        If it is called a total, one column has to add up. Otherwise all do, and at least two.
-        """
-        is_called = any(map(_TOTAL.search, _record(batch, len(batch.rows) - 1).cells))
-        columns = (self.numbers(batch, at).values for at in range(len(batch.columns)))
-        if not is_called and any(0 < abs(v[-1]) < abs(np.nansum(v[:-1])) / 2 for v in columns):
-            return False
-        values = self._values(batch)
-        last, sums = values[:, -1], np.nansum(values[:, :-1], axis=1)
-        stated = ~np.isnan(last) & (last != 0)
-        if not is_called and stated.sum() < 2:
-            return False
-        if not is_whole:  # Only a suspect row costs a second pass over a long file.
-            earlier = (part.where(part.rows < batch.rows[0]) for part in self._filled())
-            sums += sum(np.nansum(self._values(self._columns(part)), axis=1) for part in earlier)
-        terms = np.count_nonzero(np.nan_to_num(values[:, :-1]), axis=1)
-        adds_up = np.isclose(sums, last, _TOTAL_TOLERANCE, 0)
-        adds_up &= (terms >= (2 if is_called else _FEWEST_TERMS)) | (not is_whole)
-        return bool(adds_up[stated].any() if is_called else adds_up[stated].all())
 
     def _values(self, batch: Batch) -> NDArray[np.float64]:
         return np.array([self.numbers(batch, i).values for i in range(len(batch.columns))])
@@ -227,6 +207,12 @@ def _record(batch: Batch, at: int) -> Record:
 
 def _blank(column: Array) -> NDArray[np.bool_]:
     return mask(pc.match_substring_regex(column, BLANK))
+
+
+def _equals(cells: list[str], position: int, column: Array) -> NDArray[np.bool_]:
+    """Files that were joined keep their byte-order marks."""
+    cell = cells[position] if position < len(cells) else ""
+    return mask(pc.is_in(column, pa.array([cell, f"\ufeff{cell}", f'\ufeff"{cell}"'])))
 
 
 def _all(batch: Batch, test: Callable[[int, Array], NDArray[np.bool_]]) -> NDArray[np.bool_]:

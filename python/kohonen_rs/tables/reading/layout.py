@@ -6,16 +6,19 @@ words or nothing.
 """
 
 import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kohonen_rs.tables.reading.numbers import looks_like_number
+from kohonen_rs.tables.reading.summaries import STATISTIC
 
 BLANK = r"^[\s,;]*$"
 """A cell of separators is blank too: files that were saved twice have them."""
@@ -23,16 +26,25 @@ is_blank = re.compile(BLANK).match
 
 _PLACEHOLDER = re.compile(r"[-–—.:?*/]+")
 # A number, a color and a spreadsheet's error may also begin with #.
-_COMMENT = re.compile(r"#(?!\d|[0-9a-fA-F]{6}$|N/A|[A-Z/0]+[!?])|(%|//)(\s|$)")
+_COMMENT = re.compile(r"#(?!\d|[0-9a-fA-F]{6}$|N/A|[A-Z/0]+[!?])|([%!]|//)(\s|$)")
 _SENTENCE = re.compile(r"\s(an|and|are|by|for|from|is|the|was|were|with)\s|[.:](\s|$)")
-_UNIT = re.compile(r"[(\[].*|.*/.*|deg.*|°.*")
-_NOTE = re.compile(r"(?i)(sources?|notes?|legend)\b|[*†©]|.*:(\s|$)|\(\d+ rows?|(\S+ ){6}|\W+$")
-_SUMMARY = re.compile(r"(?i)\s*(mean|average|median|std?|sd|min|max|count|n|(last )?updated)\W*")
+_UNIT = re.compile(
+    r"[(\[](?![\d.,]+\)).*|(?![nN]/[a-zA-Z]$|#|\d+/\d)\S{1,7}/\S+|[Dd]eg.*|\D?[°%‰].*"
+    r"|[kMdcmµμun]?([mgslLVAWNK]|Hz|Pa|Wh|mol|bar)[23²³]?"
+    r"|hPa|pp[mb]|rpm|psi|dB|sec|min|h|yr|in|ft|lbs?|mph|USD|EUR|[$€£]|\d+[sdn]"
+    r"|(?i:(kilo|centi|milli)?(volt|meter|metre|gram|second)s?|years|days|hours|percent|celsius)"
+)
+_RULE = re.compile(r"[-=_+:| ]*[-=_]{2}[-=_+:| ]*")
+_CREDIT = re.compile(r"(?i)(sources?|notes?|legend|(last )?updated|exported|generated)\b *(:|$)")
+_NOTE = re.compile(r"(?i)(sources?|notes?|legend)\b|[*†©]|.*:(\s|$)|\(?\d+ rows?|[\W_]+$")
+_PROSE = re.compile(r"(\S+ ){6}")
 _YEARS = 1700, 2100
 _BY_CHANCE = 1e-3
 """Numbers are names if a row of data would look like them less often than this."""
 _FEWEST_BELOW, _SELDOM = 5, 0.2
 """So many rows show what is usual in a column, and less than this share of them is not."""
+_LARGEST_NAME = 1e100
+"""Far larger numbers would overflow when they are compared."""
 _LONG_SERIES = 10
 """So many numbers are never in order by chance."""
 
@@ -46,17 +58,21 @@ class Record:
 
     @cached_property
     def filled(self) -> int:
-        return sum(not is_blank(cell) for cell in self.cells)
+        return list(map(is_blank, self.cells)).count(None)
+
+    @cached_property
+    def are_numbers(self) -> NDArray[np.bool_]:
+        return np.array(list(map(bool, map(looks_like_number, map(str.strip, self.cells)))), bool)
 
     @cached_property
     def numbers(self) -> int:
-        return sum(looks_like_number(cell.strip()) is not None for cell in self.cells)
+        return int(self.are_numbers.sum())
 
     @property
     def is_comment(self) -> bool:
         """A row such as "# of visits,12,15" is data."""
         first = self.cells[0].strip() if self.cells else ""
-        return bool(_COMMENT.match(first)) and (not first.strip("#%/") or not self.numbers)
+        return bool(_COMMENT.match(first)) and (not first.strip("#%!/") or not self.numbers)
 
 
 def usual(records: Sequence[Record], measure: Callable[[Record], int]) -> int:
@@ -72,11 +88,14 @@ class Layout:
 
     def __init__(self, head: Sequence[Record], missing: Sequence[str], is_spaced: bool) -> None:
         """`is_spaced` says that blanks separate the cells."""
-        self._sign, self._is_spaced = partial(_sign, missing), is_spaced
+        self._missing, self._is_spaced = missing, is_spaced
         self._comments = [record for record in head if record.is_comment]
         self.rows = [record for record in head if not record.is_comment] or list(head)
         self.length = usual(self.rows, lambda record: len(record.cells))
         self._filled = usual(self.rows, lambda record: record.filled)
+        self.step = int(np.median(np.diff([r.row for r in self.rows]))) if self.rows[4:] else 1
+        """From one row of data to the next: 2 if an empty row follows each."""
+        self._gaps = [b.row for a, b in pairwise(head) if b.row > a.row + self.step]
         self._span = max(len(record.cells) for record in self.rows)
         signs = np.array([self._signs(record) for record in self.rows])
         balance = (1 + (signs > 0).sum(axis=1) ** 2) @ signs
@@ -86,9 +105,12 @@ class Layout:
     def header(self) -> tuple[Record | None, int]:
         """The header, if there is one, and the number of the row at which the data may begin."""
         wordy, numbered, doubtful = self._candidates()
-        # Of equals the first wins, as over a row of units, unless an empty row sets it apart.
-        rows = {record.row for record in self.rows}
-        best = max(wordy, key=lambda r: (self._names(r), r.row + 1 in rows), default=None)
+        # Among equals the first wins, unless an empty row sets it apart from the others.
+        best = max(
+            wordy,
+            key=lambda r: (self._names(r), -r.numbers, bisect(self._gaps, r.row)),
+            default=None,
+        )
         if best and not (numbered and self._names(best) < self._names(numbered)):
             return best, best.row + 1
         first = next((r for r in self.rows if r.filled > 1 or not self._is_title(r)), self.rows[0])
@@ -103,14 +125,33 @@ class Layout:
             )
         return None, first.row
 
+    def legends(self, header: Record) -> list[Record]:
+        """The rows between the header and the data: units, and rules drawn with dashes."""
+        found, has_units = list[Record](), False
+        for record in (record for record in self.rows if record.row > header.row):
+            places = np.flatnonzero(self._numeric & (self._signs(record) < 0))
+            words = [record.cells[at].strip() for at in places]
+            # Under names that are blank or repeated, words are the rest of the names.
+            names = {header.cells[at].strip() for at in places if at < len(header.cells)} - {""}
+            # A quantity without a unit may be given the unit 1.
+            is_wordy = record.numbers == record.cells.count("1") < len(words) == len(names)
+            has_units |= is_wordy and 3 * sum(map(bool, map(_UNIT.fullmatch, words))) >= len(words)
+            if not (is_wordy and has_units) and not _RULE.fullmatch("".join(record.cells)):
+                break
+            found.append(record)
+        return found
+
     def uncommented(self, record: Record) -> Record:
         """A header without the mark that makes it a comment, as `numpy.savetxt` writes one."""
         mark, cells = record.cells[0].strip(), record.cells[1:]
-        if record.is_comment and (mark.strip("#%/") or self._is_spaced):
-            first = re.sub(r"^#+ ?(?! ?of )|^(%|//)$", "", mark)
-            cells = [cell.removesuffix(",") for cell in ([first, *cells] if first else cells)]
-            return Record(record.row, cells if len(cells) != 1 else re.split(r",? +|,", cells[0]))
-        return record
+        if not record.is_comment or not (mark.strip("#%!/") or self._is_spaced):
+            return record
+        first = re.sub(r"^#+ ?(?! ?of )|^([%!]|//)$", "", mark)
+        cells = [first, *cells] if first else cells
+        if len(cells) == 1 or (self._is_spaced and len(cells) != self.length):
+            text = " ".join(cells)
+            cells = re.split(r", *" if "," in text else r" +(?![(\[])", text)
+        return Record(record.row, [cell.removesuffix(",") for cell in cells])
 
     def has_words(self, cells: list[str]) -> bool:
         """Whether a row has words in the columns of numbers, which no row of data has."""
@@ -118,10 +159,11 @@ class Layout:
 
     def is_data(self, record: Record) -> bool:
         """Whether the row is surely data, and so the table cannot end above it."""
-        if _SUMMARY.fullmatch(record.cells[0]):
+        first, is_full = record.cells[0].strip(), self._is_full(record)
+        if STATISTIC.fullmatch(first) or (_CREDIT.match(first) and not is_full):
             return False
         numbers, words = self._count(record)
-        if numbers > words or (self._is_full(record) and (record.numbers or not words)):
+        if numbers > words or (is_full and (record.numbers or not words)):
             return True
         labels = self._signs(record)[self._text]
         return not words and len(labels) > 1 and bool(labels.all())
@@ -131,13 +173,19 @@ class Layout:
         at, first = next((i, c.strip()) for i, c in enumerate(record.cells) if not is_blank(c))
         in_numbers = at < self._span and self._numeric[at] and self._signs(record)[at] < 0
         misplaced = in_numbers or (self._beyond(record) > 0 and not record.numbers)
-        return after_gap or bool(_NOTE.match(first)) or (misplaced and not self._is_full(record))
+        if misplaced and not self._is_full(record):
+            return True
+        # Notes begin at the table's left edge. A cell further in belongs to its column.
+        is_note = after_gap or _NOTE.match(first) or _CREDIT.match(first) or _PROSE.match(first)
+        return bool(is_note) and not (self._numeric | self._text)[:at].any()
 
     def _candidates(self) -> tuple[list[Record], Record | None, Record | None]:
         """Above the data: the rows of words, one whose numbers are names, and one in doubt."""
         wide = [record for record in self.rows if 2 * _breadth(record) > self._filled]
         # A first column of numbers without a name is an index, which tells nothing.
         has_index = bool(wide and is_blank(wide[0].cells[0]))
+        if has_index and wide[0].cells[1:] == list(map(str, range(self.length - 1))):
+            return [], wide[0], None  # as pandas names the columns of an array
         if not self._numeric[int(has_index) :].any():
             return [r for r in wide if _breadth(r) >= self._filled][:1], None, None
         values = np.array([self._values(record) for record in wide])
@@ -150,9 +198,10 @@ class Layout:
             doubtful = doubtful or (record if verdict is None else None)
             if words > numbers:
                 wordy.append(record)
-            # The data begins with a row of numbers. A setting such as "Gain,5" is not one.
+            # The data begins with a row of numbers, but not with a setting such as "Gain,5",
+            # or with a row of a wider table of settings.
             is_short = record.filled < self._filled and (words or record.filled <= 2)
-            if numbers > words and not is_short:
+            if numbers > words and not is_short and not self._beyond(record):
                 break
         return wordy, None, doubtful
 
@@ -181,9 +230,13 @@ class Layout:
 
     def _signs(self, record: Record) -> NDArray[np.intp]:
         """For each column, 1 for a number, −1 for a word, and 0 for no value."""
-        signs = np.zeros(self._span, np.intp)
-        cells = record.cells[: self._span]
-        signs[: len(cells)] = list(map(self._sign, cells))
+        signs, cells = np.zeros(self._span, np.intp), record.cells[: self._span]
+        signs[: len(cells)] = record.are_numbers[: len(cells)]
+        for at in np.flatnonzero(signs[: len(cells)] == 0).tolist():
+            cell = cells[at].strip().lower()
+            signs[at] = -(
+                not (is_blank(cell) or _PLACEHOLDER.fullmatch(cell) or cell in self._missing)
+            )
         return signs
 
     def _count(self, record: Record) -> tuple[int, int]:
@@ -192,17 +245,14 @@ class Layout:
         return int((signs > 0).sum()), int((signs < 0).sum())
 
     def _values(self, record: Record) -> NDArray[np.float64]:
+        """The numbers that a row has in the columns of numbers, and NaN elsewhere."""
         values = np.full(self._span, np.nan)
-        for column in np.flatnonzero(self._numeric[: len(record.cells)]):
-            if re.fullmatch(r" *-?\d+([.,]\d*)?([eE][-+]?\d\d?)? *", cell := record.cells[column]):
-                values[column] = float(cell.replace(",", "."))
-        return values
-
-
-def _sign(missing: Sequence[str], cell: str) -> int:
-    if looks_like_number(cell := cell.strip()):
-        return 1
-    return 0 if is_blank(cell) or _PLACEHOLDER.fullmatch(cell) or cell.lower() in missing else -1
+        for at in np.flatnonzero(self._numeric & (self._signs(record) > 0)).tolist():
+            try:
+                values[at] = float(record.cells[at].replace(",", "."))
+            except ValueError:  # It has thousands marks, which no name has.
+                continue
+        return np.where(abs(values) < _LARGEST_NAME, values, np.nan)
 
 
 def _breadth(record: Record) -> int:
@@ -241,5 +291,6 @@ def _are_names(row: NDArray[np.float64], below: NDArray[np.float64], has_word: b
     if (dated and len(row) > 1 and ordered[0]) or (series and (alien or long)):
         return True
     is_count = len(row) == 2 and row.tolist() == [0, 1]  # as pandas names two columns
-    suspect = dated or is_count or (len(row) >= 3 and ordered[0])
+    are_serials = (far & whole[0]).all() and len(set(row)) == len(row)
+    suspect = dated or is_count or (len(row) >= 3 and (ordered[0] or are_serials))
     return None if series or (alien and suspect) else False

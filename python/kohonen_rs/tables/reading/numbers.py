@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 Array = Any
 """A pyarrow array."""
 
-MISSING_WORDS = "", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null"
+MISSING_WORDS = "", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", r"\n"
 TRUTHS = {"false": 0, "true": 1}
 _SPACES = " \u00a0\u202f'’"
-_EVIDENCE_CELLS = 300
-"""How many cells of each column may vote for a decimal mark."""
+_EVIDENCE_CELLS, _ALL_EVIDENCE = 300, 100_000
+"""How many cells of each column may vote for a decimal mark, and about how many of a wide table."""
 
 
 def _pattern(decimal: str, groups: str) -> str:
@@ -29,6 +29,10 @@ _WITH_POINT, _WITH_COMMA = _pattern(".", f",{_SPACES}"), _pattern(",", f".{_SPAC
 NUMBER = f"{_WITH_POINT}|{_WITH_COMMA}"
 looks_like_number = re.compile(NUMBER).match
 
+_CODE = r"^\s*([A-Za-z].*\d.*|\d+\+)\s*$"
+_FEWEST_CODES = 3
+"""Fewer odd cells are more likely slips."""
+
 
 class Numbers(NamedTuple):
     """A column, read as numbers."""
@@ -39,6 +43,8 @@ class Numbers(NamedTuple):
     """The positions of cells that are neither a finite number nor missing."""
     spelled: Array | None
     """For a column of text: each finite number with a decimal point and no grouping, else null."""
+    has_codes: bool = False
+    """Whether whole numbers stand among codes such as "A5" or "3+", and so are codes as well."""
 
     @property
     def present(self) -> int:
@@ -46,7 +52,7 @@ class Numbers(NamedTuple):
 
     @property
     def is_text(self) -> bool:
-        return len(self.strays) > self.present
+        return self.has_codes or len(self.strays) > self.present
 
 
 class Notation:
@@ -71,9 +77,10 @@ class Notation:
         if not pa.types.is_string(column.type):
             return self._read_typed(column)
         spelled, words = column, None
-        if not pc.min(lengths := pc.binary_length(column)).as_py():
-            spelled = pc.if_else(lengths.cast(pa.bool_()), column, None)
-        values = _cast(spelled) if self.decimal == "." else None
+        values = _cast(column) if self.decimal == "." else None
+        if values is None and self.decimal == ".":  # Empty cells are the usual obstacle.
+            spelled = pc.if_else(pc.binary_length(column).cast(pa.bool_()), column, None)
+            values = _cast(spelled) if spelled.null_count else None
         if values is None:
             spelled = self.without_missing(column)
             ungrouped = self.decimal == "." or not pc.any(contains(spelled, ".")).as_py()
@@ -86,7 +93,15 @@ class Notation:
         assert values is not None
         if not (finite := np.isfinite(values)).all():
             spelled = pc.if_else(finite, spelled, None)
-        return self._checked(values, words, spelled, np.float64)
+        found = self._checked(values, words, spelled, np.float64)
+        if (
+            len(found.strays) >= _FEWEST_CODES
+            and found.present
+            and not (found.values % 1 > 0).any()
+        ):
+            codes = mask(pc.match_substring_regex(column.take(found.strays), _CODE))
+            return found._replace(has_codes=bool(codes.mean() > 0.5))
+        return found
 
     def without_missing(self, text: Array) -> Array:
         """The text, trimmed, with null for a word that means missing."""
@@ -129,7 +144,8 @@ def decimal_mark(columns: Sequence[Array], separator: str | None) -> tuple[str |
     text = pa.chunked_array(columns, pa.string()).combine_chunks()
     marked = np.flatnonzero(mask(pc.or_(contains(text, "."), contains(text, ","))))
     owners = np.searchsorted(np.cumsum([len(column) for column in columns]), marked, "right")
-    early = np.arange(len(marked)) - np.searchsorted(owners, owners) < _EVIDENCE_CELLS
+    places = np.arange(len(marked)) - np.searchsorted(owners, np.arange(len(columns)))[owners]
+    early = places < np.clip(_ALL_EVIDENCE // max(len(columns), 1), 10, _EVIDENCE_CELLS)
     cells, owners = pc.utf8_trim_whitespace(text.take(marked[early])), owners[early]
     point, comma = (mask(pc.match_substring_regex(cells, p)) for p in (_WITH_POINT, _WITH_COMMA))
     counted = (2 * np.bincount(owners, point | comma) >= np.bincount(owners))[owners]
