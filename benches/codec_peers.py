@@ -1,11 +1,9 @@
-"""The codec beside JPEG, AVIF, JPEG XL, JPEG 2000 and other peers, on folders of images.
+"""The codec beside JPEG, AVIF, JPEG XL, WebP, PNG and libimagequant, on folders of PNG files.
 
     python benches/codec_peers.py perceptual|loading|size|speed|lossless|palette FOLDER
-    python benches/codec_peers.py deep FOLDER --pattern "*.tif"
 
-From PyPI, `perceptual` and `deep` need imagecodecs, `loading` and `speed` need simplejpeg
-(libjpeg-turbo), and `palette` needs imagequant. `perceptual` and `loading` build
-benches/perception with cargo.
+From PyPI, `perceptual` needs imagecodecs, `loading` and `speed` need simplejpeg (libjpeg-turbo),
+and `palette` needs imagequant. `perceptual` and `loading` build benches/perception with cargo.
 """
 
 import argparse
@@ -166,23 +164,6 @@ def loading(images: Images) -> None:
     report_speed("through Pillow, .koh on all threads", through_pillow, files, images)
 
 
-def deep(images: Images) -> None:
-    """Lossy 16-bit images beside JPEG 2000, from 1/25 to 2/5 of its lossless size."""
-    from imagecodecs import jpeg2k_decode, jpeg2k_encode
-
-    for image in (image for image in images if image.dtype == np.uint16):
-        exact_size = len(jpeg2k_encode(image, reversible=True))
-        for level in range(50, 100, 4):
-            peer = jpeg2k_encode(image, level=level, reversible=False)
-            if exact_size / 25 < len(peer) < exact_size / 2.5:
-                ours = codec.decode(codec.encode(image, max_bytes=len(peer)))
-                errors = [
-                    np.mean((image - x.astype(float)) ** 2) for x in (jpeg2k_decode(peer), ours)
-                ]
-                gain, rate = 10 * np.log10(errors[0] / errors[1]), 8 * len(peer) / image.size
-                print(f"{image.shape}, {rate:.2f} bits a sample: {gain:+.2f} dB over JPEG 2000")
-
-
 def report_speed(name: str, function: Callable, inputs: list, images: Images) -> None:
     def run() -> None:
         for one in inputs:
@@ -243,18 +224,9 @@ def palette(images: Images) -> None:
             report_speed(label, partial(reduce, count=count), images, images)
 
 
-def read(path: Path) -> np.ndarray:
-    if path.suffix != ".tif":
-        return np.asarray(Image.open(path))
-    # Pillow cannot hold 16 bits in color.
-    from imagecodecs import tiff_decode
-
-    return tiff_decode(path.read_bytes())
-
-
 def main() -> None:
     parts = {
-        part.__name__: part for part in (perceptual, loading, deep, size, speed, lossless, palette)
+        part.__name__: part for part in (perceptual, loading, size, speed, lossless, palette)
     }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=parts)
@@ -263,7 +235,7 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=1, help="take every n-th file")
     arguments = parser.parse_args()
     paths = sorted(arguments.folder.glob(arguments.pattern))[:: arguments.every]
-    parts[arguments.part](list(map(read, paths)))
+    parts[arguments.part]([np.asarray(Image.open(path)) for path in paths])
 
 
 if __name__ == "__main__":

@@ -162,8 +162,11 @@ impl Writer {
 #[derive(Clone, Copy)]
 pub struct Reader<'a> {
     bytes: &'a [u8],
-    position: usize,
+    /// The first byte that the window does not count as its own.
+    next: usize,
     window: u64,
+    /// How many bits of the window are readable.
+    held: u32,
     states: [u8; LANES],
 }
 
@@ -172,28 +175,32 @@ impl<'a> Reader<'a> {
         let states = std::array::from_fn(|lane| bytes.get(lane).copied().unwrap_or(0));
         Self {
             bytes,
-            position: 8 * LANES,
+            next: LANES,
             window: 0,
+            held: 0,
             states,
         }
     }
 
-    /// Makes the next 57 bits readable.
+    /// Makes the next 56 bits readable. Where to load them from is known since the last refill, so
+    /// the load need not wait for the symbols in between.
     #[inline(always)]
     pub fn refill(&mut self) {
-        let start = self.position / 8;
+        let start = self.next;
         let word = match self.bytes.get(start..start + 8) {
             Some(word) => u64::from_le_bytes(word.try_into().expect("eight bytes")),
             None => last_word(self.bytes, start),
         };
-        self.window = word >> (self.position % 8);
+        self.window |= word << self.held;
+        self.next += (63 - self.held as usize) / 8;
+        self.held |= 56;
     }
 
     #[inline(always)]
     pub fn bits(&mut self, count: u32) -> u32 {
         let value = self.window & ((1 << count) - 1);
         self.window >>= count;
-        self.position += count as usize;
+        self.held -= count;
         value as u32
     }
 
@@ -221,13 +228,18 @@ impl<'a> Reader<'a> {
         self.states = [self.states[1], self.states[0], self.states[2]];
     }
 
+    /// How many bits have been read.
+    fn position(&self) -> usize {
+        8 * self.next - self.held as usize
+    }
+
     pub fn bits_left(&self) -> usize {
-        (8 * self.bytes.len()).saturating_sub(self.position)
+        (8 * self.bytes.len()).saturating_sub(self.position())
     }
 
     /// Whether the stream ended here: in its last byte, with every lane in state 0.
     pub fn is_finished(&self) -> bool {
-        self.position.div_ceil(8) == self.bytes.len() && self.states == [0; LANES]
+        self.position().div_ceil(8) == self.bytes.len() && self.states == [0; LANES]
     }
 }
 

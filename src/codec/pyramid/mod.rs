@@ -11,6 +11,8 @@
 //! network, whose 8×8 block of weights is centered on the cell. The encoder is the Kohonen layer,
 //! which picks winners; the decoder is the Grossberg layer, which adds their blocks up.
 //!
+//! That serves 8 bits. Deeper samples have a pyramid of their own, in [`deep`].
+//!
 //! A module may use only those declared above it.
 
 mod plane;
@@ -49,8 +51,6 @@ pub use settings::{Settings, Tune};
 pub use syntax::Syntax;
 pub use train::{Photo, train_tables};
 
-use std::borrow::Cow;
-
 use self::decode::Decoding;
 use self::plane::level_size;
 use crate::error::Result;
@@ -63,43 +63,20 @@ fn is_transposed((width, height): (usize, usize)) -> bool {
     width < 32 && height > width
 }
 
-/// The width and height with which a tile is coded.
-fn coded_size(size: (usize, usize)) -> (usize, usize) {
-    if is_transposed(size) {
-        (size.1, size.0)
-    } else {
-        size
-    }
-}
-
-/// Interleaved samples of this width and height, with rows and columns exchanged.
-fn transposed<T: Copy>(samples: &[T], (width, height): (usize, usize)) -> Result<Vec<T>> {
-    let (channels, mut turned) = (
-        samples.len() / (width * height),
-        memory::filled(samples[0], samples.len())?,
-    );
-    for (x, column) in turned.chunks_exact_mut(height * channels).enumerate() {
-        for channel in 0..channels {
-            let from = samples[x * channels + channel..]
-                .iter()
-                .step_by(width * channels);
-            column[channel..]
-                .iter_mut()
-                .step_by(channels)
-                .zip(from)
-                .for_each(|(to, from)| *to = *from);
+/// Copies pixels of 1, 3 or 4 bytes from the rows of `from` to the columns of `to`.
+fn transpose(from: &[&[u8]], to: &mut [&mut [u8]], pixel_bytes: usize) {
+    fn copy<const N: usize>(from: &[&[u8]], to: &mut [&mut [u8]]) {
+        for (x, to) in to.iter_mut().enumerate() {
+            for (pixel, from) in to.as_chunks_mut::<N>().0.iter_mut().zip(from) {
+                *pixel = from.as_chunks().0[x];
+            }
         }
     }
-    Ok(turned)
-}
-
-/// The samples of a tile in the order in which they are coded.
-fn in_coded_order<T: Copy>(samples: &[T], size: (usize, usize)) -> Result<Cow<'_, [T]>> {
-    Ok(if is_transposed(size) {
-        transposed(samples, size)?.into()
-    } else {
-        samples.into()
-    })
+    match pixel_bytes {
+        1 => copy::<1>(from, to),
+        3 => copy::<3>(from, to),
+        _ => copy::<4>(from, to),
+    }
 }
 
 /// Codes an 8-bit tile of one or three channels and of this width and height, in
@@ -111,13 +88,16 @@ pub fn encode(
     settings: &Settings,
     budget: usize,
 ) -> Result<Option<Vec<u8>>> {
-    encode::encode(
-        runner,
-        &in_coded_order(pixels, size)?,
-        coded_size(size),
-        settings,
-        budget,
-    )
+    if !is_transposed(size) {
+        return encode::encode(runner, pixels, size, settings, budget);
+    }
+    let (width, height) = size;
+    let channels = pixels.len() / (width * height);
+    let mut turned = memory::filled(0, pixels.len())?;
+    let rows: Vec<_> = pixels.chunks(width * channels).collect();
+    let mut columns: Vec<_> = turned.chunks_mut(height * channels).collect();
+    transpose(&rows, &mut columns, channels);
+    encode::encode(runner, &turned, (height, width), settings, budget)
 }
 
 /// Decodes an 8-bit tile of one or three channels into the start of `rows`, at its `size` halved up
@@ -131,23 +111,22 @@ pub fn decode(
     halvings: usize,
     rows: &mut [&mut [u8]],
 ) -> Result<()> {
-    let decoding = Decoding {
+    let mut decoding = Decoding {
         simd,
         syntax,
-        size: coded_size(size),
+        size,
         halvings,
     };
     if !is_transposed(size) {
         return decoding.pixels(bytes, channels, rows);
     }
+    decoding.size = (size.1, size.0);
     let (width, height) = level_size(size, halvings);
     let pixel_bytes = decode::pixel_bytes(channels, width, rows[0]);
     let mut turned = memory::filled(0, width * height * pixel_bytes)?;
     let mut columns: Vec<_> = turned.chunks_mut(height * pixel_bytes).collect();
     decoding.pixels(bytes, channels, &mut columns)?;
-    let upright = transposed(&turned, (height, width))?;
-    for (row, pixels) in rows.iter_mut().zip(upright.chunks(width * pixel_bytes)) {
-        row[..pixels.len()].copy_from_slice(pixels);
-    }
+    let columns: Vec<_> = turned.chunks(height * pixel_bytes).collect();
+    transpose(&columns, rows, pixel_bytes);
     Ok(())
 }

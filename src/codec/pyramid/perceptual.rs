@@ -45,7 +45,7 @@ const BASE_STEP: f32 = 2.4;
 const STEP_GROWTH: i32 = 3;
 /// See [`Measure::boxiness`]. SSIMULACRA2 is best at 1 and butteraugli at 0.
 const BOXINESS: f32 = 0.5;
-/// The light that one more gray level adds is about in proportion to the sample plus this.
+/// The light that one more gray level adds is taken to be in proportion to the sample plus this.
 const LIGHT_OFFSET: f32 = 40.0;
 /// How far luma aims beyond white and black, in scales. It exceeds nearly all errors in plain areas.
 const CLIPPING_MARGIN: f32 = 0.5;

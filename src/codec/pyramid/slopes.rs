@@ -99,9 +99,9 @@ impl Slopes {
         // The sum over levels of luma's detail times another's, in units of what one bit is worth.
         let pooled = |other: &Analysis| {
             let mut sums = FloatPlane::zeros(luma.levels[1].size());
-            for level in 1..SLOPE_LEVEL {
+            for (level, scale) in scales.iter().enumerate().take(SLOPE_LEVEL).skip(1) {
                 if level < mean_level(FINEST_BASE) {
-                    let factor = ((1 << SLOPE_LEVEL) as f32 / scales[level]).powi(2);
+                    let factor = ((1 << SLOPE_LEVEL) as f32 / scale).powi(2);
                     let mut products = luma.details[level].clone();
                     dispatch!(simd, _ => {
                         products.merge(&other.details[level], |a, b| factor * a * b);
