@@ -225,9 +225,7 @@ def palette(images: Images) -> None:
 
 
 def main() -> None:
-    parts = {
-        part.__name__: part for part in (perceptual, loading, size, speed, lossless, palette)
-    }
+    parts = {part.__name__: part for part in (perceptual, loading, size, speed, lossless, palette)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=parts)
     parser.add_argument("folder", type=Path)
