@@ -5,6 +5,7 @@
 //! 1 byte    version: 2. Version 1 is a subset of it, and is read alike.
 //! sized     the header:
 //!   numbers   height, width, channels, bits, flags, tile height, tile width, seam limit
+//!   number    the word that marks holes; only with the flag NAMED_HOLE
 //!   sized     the table of method "blocks", or nothing
 //!   number    how many pieces of metadata; for each, a sized name and a sized value
 //!   numbers   the length of each tile, row by row
@@ -37,6 +38,8 @@ const CHANNEL_AXIS: usize = 1;
 const NO_ALPHA: usize = 2;
 /// The flag for samples that can be negative.
 const SIGNED: usize = 4;
+/// The flag for a value that the writer named as the mark of holes.
+const NAMED_HOLE: usize = 8;
 
 /// What a file says beside its pixels.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -55,6 +58,8 @@ pub struct Header {
     /// The largest step between two tiles that is smoothed. 0 for none.
     pub seam_limit: u8,
     pub book: Option<Arc<BlockBook>>,
+    /// The word of the samples that a reduced image leaves out of its means.
+    pub hole: Option<u32>,
     /// Whether RGB pixels are decoded to four bytes. This is the reader's choice, and not stored.
     pub padded: bool,
 }
@@ -282,6 +287,7 @@ fn bits_and_flags(layout: &Layout, channel_axis: bool) -> [usize; 2] {
 fn write_header(header: &Header, metadata: &Metadata, tiles: &[Vec<u8>]) -> Result<Vec<u8>> {
     let (layout, grid) = (header.layout, header.grid);
     let [bits, flags] = bits_and_flags(&layout, metadata.channel_axis);
+    let flags = flags + NAMED_HOLE * usize::from(header.hole.is_some());
     let numbers = [
         layout.height,
         layout.width,
@@ -296,10 +302,11 @@ fn write_header(header: &Header, metadata: &Metadata, tiles: &[Vec<u8>]) -> Resu
         Some(book) => book.to_bytes(layout.sample.bits())?,
         None => Vec::new(),
     };
-    let count = numbers.len() + 2 + 2 * metadata.entries.len() + tiles.len();
+    let count = numbers.len() + 3 + 2 * metadata.entries.len() + tiles.len();
     let mut fields = memory::reserved(LONGEST_NUMBER * count + table.len() + metadata.size())?;
     numbers
         .into_iter()
+        .chain(header.hole.map(|word| word as usize))
         .for_each(|number| put_number(&mut fields, number));
     put_sized(&mut fields, &table);
     put_number(&mut fields, metadata.entries.len());
@@ -335,7 +342,7 @@ fn read_header<'a>(fields: &mut Cursor<'a>, max_pixels: usize) -> Result<(Header
         layout
     });
     let layout = layouts
-        .find(|layout| bits_and_flags(layout, channel_axis) == [bits, flags])
+        .find(|layout| bits_and_flags(layout, channel_axis) == [bits, flags & !NAMED_HOLE])
         .ok_or_else(|| damaged("its samples are of an unknown type"))?;
     layout
         .validate()
@@ -355,6 +362,8 @@ fn read_header<'a>(fields: &mut Cursor<'a>, max_pixels: usize) -> Result<(Header
     let (true, Ok(seam_limit)) = (grid.is_valid(), u8::try_from(seam_limit)) else {
         return Err(damaged("a field of the header is out of range"));
     };
+    let hole = (flags & NAMED_HOLE != 0).then(|| fields.number());
+    let hole = hole.transpose()?.map(|word| word as u32);
     let book = match fields.sized()? {
         [] => None,
         _ if channels > 4 || bits > 16 => {
@@ -380,6 +389,7 @@ fn read_header<'a>(fields: &mut Cursor<'a>, max_pixels: usize) -> Result<(Header
         grid,
         seam_limit,
         book,
+        hole,
         padded: false,
     };
     Ok((header, metadata))

@@ -143,7 +143,13 @@ impl File<'_> {
                 halvings: 0,
             };
             view.decode(band, &mut full)?;
-            shrink(&layout.of(band), &full, halvings, &mut rows)?;
+            shrink(
+                &layout.of(band),
+                &full,
+                self.header.hole,
+                halvings,
+                &mut rows,
+            )?;
         }
         Ok(())
     }

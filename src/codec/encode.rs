@@ -124,11 +124,17 @@ impl Encoder<'_> {
             Recipe::Blocks(blocks, _) => book = Some(blocks.clone()),
             _ => {}
         }
+        let sample = self.layout.sample;
+        let hole = self.options.hole.and_then(|hole| {
+            let word = sample.word(hole);
+            (sample.value(word) == sample.as_stored(hole)).then_some(word)
+        });
         let header = Header {
             layout: self.layout,
             grid: self.grid,
             seam_limit,
             book,
+            hole,
             padded: false,
         };
         Encoded::new(header, self.metadata, tiles)

@@ -32,6 +32,8 @@ def decode(data):
     header = Fields(file.sized())
     file.check(data[: file.tell()])
     height, width, channels, bits, flags, tall, wide, limit = (header.number() for _ in range(8))
+    if flags & 8:
+        header.number()
     table = header.sized()
     for _ in range(2 * header.number()):
         header.sized()

@@ -109,6 +109,12 @@ def test_holes_do_not_leak_into_a_reduced_image(dtype, hole):
     assert small[2:].min() > 1000
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
+def test_a_named_hole_does_not_leak_into_a_reduced_image(dtype):
+    image = np.tile(np.array([[40, 255], [255, 60]], dtype), (6, 9))
+    assert (codec.decode(codec.encode(image, hole=255), reduce=2) == 50).all()
+
+
 def test_clear_pixels_do_not_leak_into_a_reduced_image(photo):
     image = np.dstack([photo, np.where(photo[..., 1] > 99, 255, 0).astype("u1")])
     small = codec.decode(codec.encode(image, lossless=True), reduce=4)

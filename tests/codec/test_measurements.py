@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from PIL import Image
 
 from kohonen_rs import codec
 
@@ -94,6 +96,13 @@ def test_a_named_hole_is_kept_among_other_values(hills, dtype):
     for options in [{}, {"max_error": 4}, *lossy]:
         back = round_trip(image, hole=100, **options)
         np.testing.assert_array_equal(back == 100, image == 100)
+
+
+def test_the_no_data_value_of_a_geotiff_is_a_hole(hills, tmp_path):
+    heights = hills.astype("i2")
+    tifffile.imwrite(tmp_path / "a.tif", heights, extratags=[(42113, "s", 0, "0")])
+    with Image.open(tmp_path / "a.tif") as image:
+        np.testing.assert_array_equal(round_trip(image, max_error=3) == 0, heights == 0)
 
 
 def test_a_bound_saves_the_bits_that_it_should(hills):

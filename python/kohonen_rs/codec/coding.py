@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from kohonen_rs._core import codec as _core
-from kohonen_rs.codec.pictures import Picture, Pixels, from_pillow
+from kohonen_rs.codec.pictures import Picture, Pixels, from_pillow, no_data_value
 from kohonen_rs.codec.source import Data, Source, opened
 from kohonen_rs.support import checks
 
@@ -93,7 +93,8 @@ def encode(
     alpha : bool
         Whether the last channel is alpha. By default it is in 2 or 4 channels without a sign.
     hole : float
-        A further value that marks holes. It makes the image count as measurements.
+        A further value that marks holes. It makes the image count as measurements. By default
+        the no-data value in the metadata of a GeoTIFF.
     metadata : names and bytes to store
         By default those of a Pillow image, such as its color profile.
     """
@@ -105,6 +106,8 @@ def encode(
         raise TypeError(f"tune must be a name; got {tune!r}")
     if not isinstance(hole, Real | None):
         raise TypeError(f"hole must be a number; got {hole!r}")
+    entries = _entries(picture.metadata if metadata is None else metadata)
+    samples, dtype = _as_bytes(picture.pixels)
     request = _Request(
         goal,
         amount,
@@ -113,10 +116,8 @@ def encode(
         tune=tune,
         effort=checks.integer("effort", effort, 1),
         alpha=picture.alpha if alpha is None else checks.flag("alpha", alpha),
-        hole=None if hole is None else float(hole),
+        hole=no_data_value(dict(entries), picture.pixels.dtype) if hole is None else float(hole),
     )
-    entries = _entries(picture.metadata if metadata is None else metadata)
-    samples, dtype = _as_bytes(picture.pixels)
     return _core.encode(
         samples, dtype, request, picture.pixels.ndim == 3, entries, checks.jobs(n_jobs)
     )

@@ -37,7 +37,7 @@ pub fn decode(
         let mut full = memory::filled(0, area.pixels() * layout.pixel_bytes())?;
         let mut full_rows: Vec<_> = full.chunks_mut(area.width * layout.pixel_bytes()).collect();
         parts.decode(0, &mut full_rows)?;
-        shrink(&layout, &full, halvings, rows)?;
+        shrink(&layout, &full, header.hole, halvings, rows)?;
     }
     // The pyramid pads the pixels that it writes.
     if header.padded && !(is_direct && is_pyramid(tile)) {
