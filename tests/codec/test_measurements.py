@@ -102,7 +102,9 @@ def test_the_no_data_value_of_a_geotiff_is_a_hole(hills, tmp_path):
     heights = hills.astype("i2")
     tifffile.imwrite(tmp_path / "a.tif", heights, extratags=[(42113, "s", 0, "0")])
     with Image.open(tmp_path / "a.tif") as image:
-        np.testing.assert_array_equal(round_trip(image, max_error=3) == 0, heights == 0)
+        image.save(tmp_path / "a.koh", max_error=3)
+        for source in tmp_path / "a.koh", codec.encode(image, max_error=3):
+            np.testing.assert_array_equal(codec.decode(source) == 0, heights == 0)
 
 
 def test_a_bound_saves_the_bits_that_it_should(hills):

@@ -34,7 +34,7 @@ def compress(
     import numpy as np
 
     from kohonen_rs import codec
-    from kohonen_rs.codec.pictures import Picture, indexed, no_data_value
+    from kohonen_rs.codec.pictures import Picture, indexed
     from kohonen_rs.codec.pictures.reading import without_private
     from kohonen_rs.support.atomic import atomic_path
 
@@ -48,7 +48,6 @@ def compress(
         settings: dict[str, Any] = {
             "metadata": without_private(metadata) if strip else metadata,
             "alpha": alpha,
-            "hole": no_data_value(metadata, pixels.dtype),
         }
         return codec.encode(pixels, **settings | given)
 
