@@ -133,6 +133,13 @@ def test_predict_points_out_a_run_of_nines(kohonen, frame):
     assert "--missing: x=-9999" in kohonen("predict", "map", "new.csv").stderr
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no /dev/stdout")
+def test_a_dash_sends_the_rows_to_standard_output(kohonen, frame, capfd):
+    kohonen("train", "table.csv", "-o", "map", "--rows", "-")
+    assert capfd.readouterr().out.count("\n") == 121
+    assert not Path("-").exists()
+
+
 def test_a_model_replaces_only_a_model(kohonen, frame):
     Path("other.txt").write_text("a,b\n1,2\n")
     assert "is no model" in kohonen("train", "table.csv", "-o", "other.txt", status=1).stderr

@@ -251,6 +251,20 @@ def test_commented_names_keep_their_units(tmp_path, names):
     assert list(table_of(tmp_path, [names, *noise(9, 2, " ")])) == ["time (s)", "speed (m/s)"]
 
 
+def test_subtotals_go_with_a_grand_total_at_either_end(tmp_path):
+    north, south = ["a,1,2", "b,2,2", "c,4,2"], ["d,8,2", "e,16,2", "f,32,2"]
+    grouped = [*north, "North total,7,6", *south, "South total,56,6"]
+    for rows in [*grouped, "Grand total,63,12"], ["Total,63,12", *north, *south]:
+        assert list(table_of(tmp_path, ["name,x,y", *rows])["name"]) == list("abcdef")
+    assert len(table_of(tmp_path, ["name,x,y", "Total,5,13", *north, *south])) == 7
+
+
+def test_a_calculation_in_the_margin_is_not_learned(gather):
+    features = gather("x,y,,\n1,2,,4.5\n" + "3,5,,\n" * 4)
+    assert features.names == ["x", "y"]
+    assert "no name" in features.left_out["column 3"]
+
+
 def test_a_last_row_with_only_a_category_is_data(tmp_path):
     assert len(table_of(tmp_path, ["x,y,kind", "1,2,a", "3,5,b", "", ",,b"])) == 3
 

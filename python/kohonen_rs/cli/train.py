@@ -115,6 +115,7 @@ def train(
 
         cluster_count(clusters, Lattice.checked(shape, topology, 8, False).units)
     require_csv_name(rows)
+    rows = Path("/dev/stdout") if str(rows) == "-" else rows
     targets = [path for path in (output, report, rows) if path is not None]
     _check_outputs(output, targets, table)
     if report is not None and (report.suffix.lower() in _TABLE_SUFFIXES or is_model(report)):

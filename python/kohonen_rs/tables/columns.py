@@ -151,6 +151,13 @@ class Tally:
     def objection(self) -> str | None:
         """Why the column is not learned, once all of it has been seen."""
         why = self._objection_to_words() if self.words else self._objection_to_numbers()
+        is_unnamed = self.source.has_header and self.name == f"column {self.position + 1}"
+        if (
+            not (why or self.required)
+            and is_unnamed
+            and 2 * (self.numbers + self.words) < self.rows
+        ):
+            return "it has no name and is mostly empty, like notes in the margin"
         if why and self.required:
             raise self.source.error(f"--columns names {self.name!r}, but it holds {why}")
         return why

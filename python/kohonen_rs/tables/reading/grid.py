@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from kohonen_rs.tables.reading.layout import BLANK, Layout, Record, is_blank, usual
 from kohonen_rs.tables.reading.numbers import Array, decimal_mark, mask
 from kohonen_rs.tables.reading.source import Batch, Source, batch_rows, distinct_names
-from kohonen_rs.tables.reading.summaries import summary_start
+from kohonen_rs.tables.reading.summaries import subtotals, summary_start
 
 HEAD_ROWS = 200
 """The rows by which a file's layout is judged."""
@@ -126,11 +126,12 @@ class Grid(Source):
         end = self._notes_start(held)
         self.leave_out("notes under the table", held.rows[end:])
         last = self._columns(held.where(np.arange(len(held.rows)) < end))
+        if is_whole:
+            last = self._without("totals or statistics", last, subtotals(last, self._values))
         earlier = (self._columns(b.where(b.rows < last.rows[0])) for b in self._filled())
         values = None if is_whole else (self._values(b) for b in earlier if len(b.rows))
         end = summary_start(last, lambda at: self.numbers(last, at).values, values)
-        self.leave_out("totals or statistics", last.rows[end:])
-        yield last.where(np.arange(len(last.rows)) < end)
+        yield self._without("totals or statistics", last, np.arange(len(last.rows)) >= end)
 
     def _filled(self) -> Iterator[Batch]:
         """The rows under the header, but for empty ones, comments and repeats of the header."""

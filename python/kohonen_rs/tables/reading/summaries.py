@@ -1,4 +1,4 @@
-"""Rows at the end of a table that hold its totals or other statistics, and so are no data."""
+"""Rows that hold a table's totals or other statistics, and so are no data."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -30,6 +30,19 @@ _FEWEST_TERMS = 5
 """Fewer numbers may add up to the next one by chance."""
 _TOLERANCE = 1e-3
 """Relative. Published figures are rounded one by one, so they do not quite add up."""
+
+
+def subtotals(batch: Batch, values: Callable[[Batch], Values]) -> NDArray[np.bool_]:
+    """A whole table's rows named "Total", if the first or last row is the sum of all the others."""
+    ends = [at for at in (0, len(batch.rows) - 1) if _kind(batch, at) == "sum"]
+    if not ends:
+        return np.zeros(len(batch.rows), bool)
+    found = (pc.match_substring_regex(cells, _TOTAL.pattern) for cells in batch.columns)
+    named, numbers = np.logical_or.reduce(list(map(mask, found))), values(batch)
+    terms = np.nan_to_num(numbers[:, ~named])
+    adds_up = np.isclose(terms.sum(axis=1), numbers[:, ends].T, _TOLERANCE, 0)
+    is_grand = (adds_up & (np.count_nonzero(terms, axis=1) >= _FEWEST_TERMS)).any()
+    return np.asarray(named & is_grand)
 
 
 def summary_start(
