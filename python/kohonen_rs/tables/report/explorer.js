@@ -165,12 +165,12 @@ large.picture.append(large.badges);
 large.picture.querySelector("svg").append(shape("defs", {}, borders, mark));
 byId("map").append(large.picture);
 
-const smallRaster = raster(260);
+const smallRaster = raster(planes.length < 10 ? 450 : 260);
 const small = planes.map((layer) => {
   const [canvas, value] = [element("canvas", {}), element("span", { className: "value" })];
   paint(canvas, smallRaster, units.map(layer.color));
   const options = { type: "button", title: layer.name, onclick: () => showLayer(layer) };
-  const breakable = layer.name.split(/(?<=_)/).flatMap((part) => [part, element("wbr", {})]);
+  const breakable = layer.name.split(/(?<=_)|(?=\()/).flatMap((part) => [part, element("wbr", {})]);
   const title = element("b", {}, ...breakable);
   const key = element("span", { className: "printed" }, ...layer.key());
   const button = element("button", options, title, picture(canvas), value, key);
