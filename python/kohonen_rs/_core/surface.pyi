@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from kohonen_rs.surface import Outputs, SurfaceFeatures
+from kohonen_rs.surface.features import Outputs, SurfaceFeatures
 from kohonen_rs.surface.image import Noise, RangeImage
 
 NO_DATA_FROM: float

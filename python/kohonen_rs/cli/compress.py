@@ -38,7 +38,7 @@ def compress(
     from kohonen_rs.codec.pictures.reading import without_private
     from kohonen_rs.support.atomic import atomic_path
 
-    given = {name: value for name, value in options.items() if value is not None}
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     # Coding one pixel refuses a wrong option once, before any file is read.
     trial: dict[str, Any] = {"alpha": False, "max_bytes": options["max_bytes"] and sys.maxsize}
     codec.encode(np.zeros((1, 1), np.uint8), **given | trial)

@@ -72,7 +72,7 @@ def codes(column: Any, values: Sequence[Value]) -> NDArray[np.float32]:
             "so all count as missing; check that they are spelled alike",
             stacklevel=2,
         )
-    return np.append(np.where(found < 0, np.nan, found), np.nan).astype(np.float32)[cells]
+    return np.asarray(np.append(np.where(found < 0, np.nan, found), np.nan), np.float32).take(cells)
 
 
 def positions(wanted: Any, values: Any) -> NDArray[np.intp]:
@@ -118,11 +118,12 @@ def _counts(X: Any, at: int) -> tuple[Any, bool]:
     if not containers.is_dask_frame(X):
         column = containers.column(X, at)
         return column.value_counts(sort=False), getattr(column.dtype, "ordered", False)
-    import dask
+    import dask.base
     import pandas as pd
+    from dask.delayed import delayed
 
     # Each partition may declare other values, which Dask's own count cannot join.
-    parts = dask.compute(*(dask.delayed(_counts)(part, at) for part in X.to_delayed()))
+    parts = dask.base.compute(*(delayed(_counts)(part, at) for part in X.to_delayed()))
     counts = pd.concat([each.set_axis(each.index.astype(object)) for each, _ in parts])
     return counts.groupby(level=0, sort=False).sum(), parts[0][1]
 

@@ -171,7 +171,9 @@ class Quantizer(UnitEstimator):
         wanted = self._STEPS_PER_UNIT * (start.size // start.shape[-1])
         return wanted if self.steps is None else checks.integer("steps", self.steps, 1)
 
-    def _learn_stream(self, setup: Setup, start: Floats, network: "_core.learn.Network") -> Floats:
+    def _learn_stream(
+        self, setup: Setup, start: Floats, network: "_core.learn.Network"
+    ) -> NDArray[np.float64]:
         """Show a network each row once and store the outcome. Returns what each unit won."""
         begun = self.__sklearn_is_fitted__()
         memory = self.memory_ if begun else Memory.of(network)

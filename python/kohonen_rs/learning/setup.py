@@ -62,7 +62,7 @@ class Setup:
         if tails is not None and np.any(unmeasured):
             new_tails, found = scaling.robust(plain)
             tails = Tails(*np.where(unmeasured, new_tails, tails))
-            offset, spread = np.where(unmeasured, found, (space.offset, space.scale))
+            offset, spread = np.where(unmeasured, found, np.array([space.offset, space.scale]))
             plain.encoding = plain.encoding.with_tails(tails)
             space = _scaled(space, scaling.Scaling(offset, spread))
         table = plain.encoded()

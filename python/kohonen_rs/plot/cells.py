@@ -51,7 +51,7 @@ class Cells:
         """The pairs of units whose cells share a side, (pairs, 2). Wrapped edges share none."""
         pairs = self._lattice.neighbor_pairs()
         steps = self.centers[pairs[:, 1]] - self.centers[pairs[:, 0]]
-        return pairs[np.isclose(np.linalg.norm(steps, axis=1), 1)]
+        return pairs.compress(np.isclose(np.linalg.norm(steps, axis=1), 1), axis=0)
 
     def flat(self, name: str, values: ArrayLike) -> NDArray[Any]:
         array = np.asanyarray(values)
@@ -120,7 +120,7 @@ def add_colorbar(ax: Axes, shapes: Any, label: str | None) -> None:
         box, side = (1 + thickness, 0, thickness, 1), "vertical"
     bar = ax.figure.colorbar(shapes, cax=ax.inset_axes(box), orientation=side)
     if isinstance(shapes.norm, FuncNorm):  # Evenly spaced values would crowd one end.
-        bar.set_ticks(shapes.norm.inverse(np.linspace(0, 1, 5)))
+        bar.set_ticks(shapes.norm.inverse(np.linspace(0, 1, 5)).tolist())
         bar.formatter = FormatStrFormatter("%.3g")
     bar.set_label(literal(label or ""))
     bar.ax.tick_params(labelsize="small")

@@ -19,7 +19,7 @@ class Sums(NamedTuple):
     """Of the values that are present, (groups, quantities)."""
 
     total: Numbers
-    count: Numbers
+    present: Numbers
 
     @classmethod
     def of(cls, groups: Indices, size: int, values: Any) -> "Sums":
@@ -28,20 +28,20 @@ class Sums(NamedTuple):
         return cls(members @ np.where(present, values, 0), members @ present.astype(np.float32))
 
     def plus(self, other: "Sums") -> "Sums":
-        return Sums(self.total + other.total, self.count + other.count)
+        return Sums(self.total + other.total, self.present + other.present)
 
     def pooled(self, groups: Indices) -> "Sums":
         members = membership(groups, int(groups.max()) + 1)
-        return Sums(members @ self.total, members @ self.count)
+        return Sums(members @ self.total, members @ self.present)
 
     @property
     def means(self) -> Numbers:
-        return self.total / np.where(self.count > 0, self.count, np.nan)
+        return self.total / np.where(self.present > 0, self.present, np.nan)
 
     @property
     def shared_means(self) -> Numbers:
         """NaN for the mean of a single value, which would be that cell of the table."""
-        return np.where(self.count > 1, self.means, np.nan)
+        return np.where(self.present > 1, self.means, np.nan)
 
     @property
     def overall(self) -> Numbers:
@@ -79,7 +79,7 @@ class Summary:
             self.columns = self.columns.plus(Sums.of(units, size, block))
             self.features = self.features.plus(Sums.of(units, size, features))
             squares += np.nansum(features[units >= 0] ** 2, axis=0)
-        count = np.maximum(self.features.count.sum(axis=0), 1)
+        count = np.maximum(self.features.present.sum(axis=0), 1)
         self.origin = origin
         self.spread = np.sqrt(np.fmax(squares / count - self.features.overall**2, 0))
         """Each feature's standard deviation, with its tails compressed if the map's are."""
