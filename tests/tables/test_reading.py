@@ -362,6 +362,7 @@ def test_training_stops_at_a_run_of_nines_far_from_the_rest(gather, tmp_path, ot
         ("plan", ["a" * 90, "b"] * 5, "free text"),
         ("plan", ["a"] * 9, "single value"),
         ("userid", ["ada", "bo"] * 5, "identifiers"),
+        ("student", ["Yes", "No"] * 5, ["No", "Yes"]),
         ("name", ["Ada", "Bo"] * 5, "identifiers"),
         ("notes", ["12", "13", "call back"] * 5, "free text"),
         ("contact", ["a@example.org", "b@example.org"] * 5, "identifiers"),

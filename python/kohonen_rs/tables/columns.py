@@ -46,6 +46,8 @@ _FREE_TEXT_NAME = re.compile(
 )
 _PRIVATE_VALUE = re.compile(r"\S+@\S+\.\w+|\w+://.*|.*\d{7}.*|\+?(\d[-. ()]*){9,}|[\da-f-]{32,}")
 """An address of mail or of the web, or a long number such as a telephone's."""
+_ANSWERS = {"yes", "no"}, {"y", "n"}
+"""These tell nothing private, even under a name such as "student" or "has email"."""
 _DATE_NAME = re.compile(
     r"((?!to )\w+ )?(date|datetime|timestamp)|date (of \w+|time|\w+ed)|datum|fecha|dob"
     r"|(created|updated|modified|recorded|posted|started|ended) (at|on)"
@@ -223,7 +225,8 @@ class Tally:
     def _objection_to_words(self) -> str | None:
         if self.is_boolean and not self.vocabulary.is_full:
             return None
-        if self._is_named_private:
+        is_answer = self.is_text and {word.lower() for word in self.vocabulary.codes} in _ANSWERS
+        if self._is_named_private and not is_answer:
             return "identifiers or free text"
         if not self.is_text:
             return self._objection_to_numbers()

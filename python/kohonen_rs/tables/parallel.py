@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 import pyarrow as pa
@@ -15,12 +16,14 @@ _MAX_THREADS = 4
 
 
 def map_ahead(compute: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map`, on threads that run only a few items ahead of the caller."""
-    threads = min(pa.cpu_count(), _MAX_THREADS)
-    with ThreadPoolExecutor(threads) as pool:
+    """`map`, on threads that run only a few items ahead of the caller. One fetches the items."""
+    threads, remaining = min(pa.cpu_count(), _MAX_THREADS), iter(items)
+    with ThreadPoolExecutor(threads) as pool, ThreadPoolExecutor(1) as fetcher:
         running: deque[Future[R]] = deque()
-        for item in items:
-            running.append(pool.submit(compute, item))
+        coming = fetcher.submit(list, islice(remaining, 1))
+        while fetched := coming.result():
+            coming = fetcher.submit(list, islice(remaining, 1))
+            running.append(pool.submit(compute, fetched[0]))
             if len(running) > threads:
                 yield running.popleft().result()
         while running:
