@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::blocks::BlockBook;
 use super::container::{Encoded, Header, Metadata};
+use super::content::{Content, content_of};
 use super::grid::Grid;
 use super::image::{Layout, SampleType, Source};
-use super::labels::are_labels;
 use super::options::{Goal, Options};
 use super::pyramid::{Settings, Tune};
 use super::raster::Raster;
@@ -18,7 +18,7 @@ use super::tile::{self, Recipe, Tile};
 use crate::error::{Error, Result};
 use crate::parallel::Runner;
 
-/// Unless the caller insists on loss, it must shrink a file to less than this share.
+/// Unless the caller insists on loss, it must shrink a drawing to less than this share.
 const WORTHWHILE_SHARE: f64 = 0.75;
 /// The scales of [`Recipe::Deep`], in the samples' own units: from nearly exact to nearly flat.
 const DEEP_SCALES: [f32; 2] = [0.3, 200_000.0];
@@ -46,9 +46,11 @@ pub fn encode(
     };
     match options.goal {
         Goal::Lossless => encoder.file(Recipe::Lossless),
-        Goal::Quality(quality) if encoder.is_picture() && !are_labels(image)? => {
-            encoder.lossy_if_worthwhile(quality)
-        }
+        Goal::Quality(quality) if encoder.is_picture() => match content_of(image)? {
+            Content::Labels => encoder.file(Recipe::Lossless),
+            Content::Drawing => encoder.lossy_if_worthwhile(quality),
+            Content::Photo => encoder.file_at(encoder.coarseness_for(quality)?),
+        },
         Goal::Quality(_) => encoder.file(Recipe::Lossless),
         Goal::Lossy(quality) => encoder.file_at(encoder.coarseness_for(quality)?),
         Goal::MaxError(bound) => encoder.file(match layout.sample {

@@ -12,7 +12,7 @@ mod rect;
 mod grid;
 mod image;
 
-mod labels;
+mod content;
 mod raster;
 
 mod lossless;

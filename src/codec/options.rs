@@ -9,7 +9,8 @@ use crate::error::{Error, Result};
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Goal {
     /// From 1 to 100, on the scale of JPEG. Only 8-bit gray and RGB pictures lose anything, and
-    /// they too stay exact if they are labels or if loss would save less than a quarter.
+    /// they too stay exact if they are labels, or drawings of which loss would save less than a
+    /// quarter.
     Quality(f32),
     /// A quality that every image is held to.
     Lossy(f32),

@@ -117,7 +117,12 @@ def test_dim_smooth_and_tiny_photos_follow_quality(photo):
         assert len(codec.encode(image)) < 0.6 * len(codec.encode(image, lossless=True))
 
 
-def test_loss_saves_a_quarter_or_is_not_taken(photo):
+def test_a_photo_takes_even_a_small_saving(photo):
+    gray = photo[..., 1]
+    assert 0.75 < len(codec.encode(gray, 97)) / len(codec.encode(gray, lossless=True)) < 1
+
+
+def test_loss_saves_a_quarter_of_a_drawing_or_is_not_taken(photo):
     """Ever more of a page of soft print, which is several tiles, is covered by a photo."""
     drawing = Image.new("RGB", (1200, 300), "white")
     for line in range(2):

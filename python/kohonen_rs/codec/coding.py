@@ -76,7 +76,8 @@ def encode(
         Of bool, uint8, uint16, int16 or float32. A memory map is read a tile at a time.
     quality : from 1 to 100, default 75
         On the scale of JPEG. Unless `lossless=False`, only 8-bit gray and RGB pictures lose
-        anything, and not if they are masks or labels, or if loss would save less than a quarter.
+        anything, and not if they are masks or labels, or drawings of which loss would save
+        less than a quarter.
     psnr : decibels
         The least PSNR over the color channels. It is always met, losslessly if need be.
     max_bytes : int

@@ -1,4 +1,4 @@
-//! Telling masks, label images and line art from pictures in which a small error is harmless.
+//! What an 8-bit picture shows, which decides how readily the default takes a loss.
 
 use rustc_hash::FxHashSet;
 
@@ -14,18 +14,30 @@ const MOST_NEW_SHARE: f64 = 0.1;
 /// If more than this share of those pixels are within one level of all their earlier neighbors,
 /// the regions are the steps of a smooth slope.
 const MOST_GENTLE_SHARE: f64 = 0.75;
+/// In a drawing, fewer than this share of the pixels are at an edge. Screenshots have under a
+/// tenth, and photos more than half, even in gray and with a plain sky.
+const MOST_EDGE_SHARE: f64 = 0.5;
 /// At most this many pairs of rows are looked at, spread over the image.
 const STRIPS: usize = 32;
 /// And at most this many pixels of each row.
 const STRIP_WIDTH: usize = 1 << 14;
 
-/// Whether an 8-bit image has few colors, or consists of regions of one color each. A wrong yes
-/// only costs bytes, so a sample of its rows is enough.
-pub fn are_labels(image: &dyn Source) -> Result<bool> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Content {
+    /// Few colors, or regions of one color each. Any error may change what a pixel means.
+    Labels,
+    /// Mostly plain, as a screenshot is. Errors show, and often save little.
+    Drawing,
+    Photo,
+}
+
+/// Judges an image by a sample of its rows. What a sample misses makes the image look plainer,
+/// which only costs bytes.
+pub fn content_of(image: &dyn Source) -> Result<Content> {
     let layout = image.layout();
     let (height, width) = (layout.height.min(2), layout.width.min(STRIP_WIDTH));
     let mut colors = FxHashSet::default();
-    let (mut edges, mut new, mut gentle) = (0u32, 0u32, 0u32);
+    let (mut seen, mut edges, mut new, mut gentle) = (0u32, 0u32, 0u32, 0u32);
     let spacing = layout.height.div_ceil(STRIPS);
     for top in (0..=layout.height - height).step_by(spacing) {
         let strip = image.pixels(Rect {
@@ -56,6 +68,7 @@ pub fn are_labels(image: &dyn Source) -> Result<bool> {
                 let mut pairs = other.to_le_bytes().into_iter().zip(row[1].to_le_bytes());
                 pairs.all(|(a, b)| a.abs_diff(b) <= 1)
             };
+            seen += 1;
             if same < neighbors.len() {
                 edges += 1;
                 new += u32::from(same == 0);
@@ -65,5 +78,11 @@ pub fn are_labels(image: &dyn Source) -> Result<bool> {
     }
     let is_rare = |count: u32, share: f64| f64::from(count) < share * f64::from(edges);
     let are_regions = is_rare(new, MOST_NEW_SHARE) && is_rare(gentle, MOST_GENTLE_SHARE);
-    Ok(colors.len() <= MOST_COLORS || are_regions)
+    Ok(if colors.len() <= MOST_COLORS || are_regions {
+        Content::Labels
+    } else if f64::from(edges) < MOST_EDGE_SHARE * f64::from(seen) {
+        Content::Drawing
+    } else {
+        Content::Photo
+    })
 }
