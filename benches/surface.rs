@@ -5,7 +5,7 @@ use std::hint::black_box;
 use criterion::{BatchSize, Criterion, Throughput};
 use kohonen_rs::parallel::Runner;
 use kohonen_rs::rng::Rng;
-use kohonen_rs::segment::Patchwork;
+use kohonen_rs::segment::{Patchwork, Whitened};
 use kohonen_rs::surface::{
     Estimator, FeatureSlices, Features, Maps, Noise, Projection, RangeImage, StoredValues, features,
 };
@@ -100,38 +100,45 @@ fn operators(criterion: &mut Criterion) {
 fn segmentation(criterion: &mut Criterion) {
     let (runner, depth) = (Runner::default(), depth(0.0));
     let noise = Noise::estimate(image(&depth), &runner).unwrap();
-    let patches = || Patchwork::new(image(black_box(&depth)), &noise, None, None, &runner).unwrap();
+    let whiten = || Whitened::new(image(black_box(&depth)), &noise, &runner).unwrap();
+    let frame = whiten();
+    let patches = || Patchwork::new(&frame, None, &runner).unwrap();
     let planes = || {
         let mut units = patches();
         for share in [0.5, 1.0, 1.0] {
-            units.fuse(share, &runner).unwrap();
-            units.compete(share, &runner).unwrap();
+            units.fuse(&frame, share, &runner).unwrap();
+            units.compete(&frame, share, &runner).unwrap();
         }
-        units.settle(&runner).unwrap();
+        units.settle(&frame, None, &runner).unwrap();
         units
     };
 
     let mut group = criterion.benchmark_group("segment");
     group.throughput(Throughput::Elements(PIXELS as u64));
+    group.bench_function("whiten", |b| b.iter(whiten));
     group.bench_function("first layer", |b| b.iter(patches));
     group.bench_function("fuse", |b| {
         b.iter_batched_ref(
             patches,
-            |units| units.fuse(0.5, &runner),
+            |units| units.fuse(&frame, 0.5, &runner),
             BatchSize::PerIteration,
         )
     });
     group.bench_function("compete", |b| {
         b.iter_batched_ref(
             planes,
-            |units| units.compete(1.0, &runner),
+            |units| units.compete(&frame, 1.0, &runner),
             BatchSize::PerIteration,
         )
     });
     group.bench_function("planes in three rounds", |b| b.iter(planes));
     let (units, mut leaves) = (planes(), vec![0; PIXELS]);
-    group.bench_function("surfaces and objects", |b| b.iter(|| units.group(&runner)));
-    group.bench_function("tree", |b| b.iter(|| units.tree(&[], &mut leaves, &runner)));
+    group.bench_function("surfaces and objects", |b| {
+        b.iter(|| units.group(&frame, &runner))
+    });
+    group.bench_function("tree", |b| {
+        b.iter(|| units.tree(&frame, &[], &mut leaves, &runner))
+    });
 }
 
 fn main() {

@@ -1,6 +1,6 @@
 """Ray-cast scenes with known regions, for demonstrations and tests."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,14 +8,15 @@ from numpy.typing import NDArray
 from kohonen_rs.surface.image import RangeImage
 
 Floats = NDArray[np.float64]
-Sensor = Literal["exact", "laser", "stereo"]
+Sensor = Literal["exact", "laser", "stereo", "rippled", "flight"]
 _KINDS = "box", "ball", "cylinder", "pyramid", "prism", "cone"
 _EYE = np.array([0.0, -1.25, 0.95])  # meters; the floor is z = 0
-_PITCH = 0.58
+_PITCH = 0.58  # radians below the horizon
+_BASELINE = 350  # disparity steps times meters, as in the first Kinect
 
 
 class Scene(NamedTuple):
-    """A depth map and its truth: (H, W) labels from 1, with 0 for slivers under 40 pixels."""
+    """A depth map and its truth: (H, W) labels from 1, with 0 for holes and tiny slivers."""
 
     image: RangeImage
     surfaces: NDArray[np.int32]
@@ -41,16 +42,20 @@ def make_scene(
 ) -> Scene:
     """Six solids on a floor before a wall, seen by a depth camera, in meters.
 
-    The sensor is "exact"; a "laser" with independent noise of 4 mm; or "stereo", whose noise is
-    correlated, quantized and grows with the square of the depth. With `curved=False` all solids
-    are polyhedra.
+    With `curved=False` all solids are polyhedra. The sensor is one of:
+
+    - "exact";
+    - "laser", with independent noise of 4 mm;
+    - "stereo", whose noise is correlated, quantized and grows with the square of the depth;
+    - "rippled", a stereo camera that smooths its depths: it rounds creases, loses the pixels at
+      jumps, and has ripples of many widths, up to a warp of the whole frame;
+    - "flight", a time-of-flight camera: it rounds creases, and towards the corners its noise grows
+      and pixels drop out.
     """
-    if sensor not in ("exact", "laser", "stereo"):
-        raise ValueError(f"sensor must be 'exact', 'laser' or 'stereo', got {sensor!r}")
+    if sensor not in get_args(Sensor):
+        raise ValueError(f"sensor must be one of {get_args(Sensor)}, got {sensor!r}")
     if np.shape(shape) != (2,) or min(shape) < 1:
         raise ValueError(f"shape must be (height, width), both at least 1, got {shape!r}")
-    from scipy.ndimage import gaussian_filter
-
     rng = np.random.default_rng(random_state)
     kinds = rng.permutation(_KINDS if curved else ("box", "pyramid", "prism") * 2)
     solids = [_Solid(np.array([[0.0, 0, 1, 0]])), _Solid(np.array([[0.15, -1, 0, -0.75]]))]
@@ -70,12 +75,41 @@ def make_scene(
         depth[nearer], solid_ids[nearer] = distance[nearer], number
         face_ids[nearer] = 16 * number + face[nearer]
 
-    if sensor == "laser":
-        depth += rng.normal(0, 0.004, shape)
-    elif sensor == "stereo":
-        depth = 350 / np.round(350 / depth + gaussian_filter(rng.normal(0, 1.5, shape), 1.2))
+    depth = _measured(depth, sensor, rng)
     image = RangeImage.from_depth(depth.astype(np.float32), fx=focal)
-    return Scene(image, _connected(face_ids), _connected(solid_ids))
+    seen = depth > 0
+    return Scene(image, _connected(face_ids) * seen, _connected(solid_ids) * seen)
+
+
+def _measured(depth: Floats, sensor: Sensor, rng: np.random.Generator) -> Floats:
+    """What a sensor makes of the true depths, with 0 for a hole."""
+    from scipy.ndimage import gaussian_filter
+
+    def noise(width: float) -> Floats:
+        """Noise with a deviation of 1, smoothed over `width` pixels."""
+        white = rng.normal(0, 2 * np.sqrt(np.pi) * width, depth.shape)
+        smooth: Floats = gaussian_filter(white, width, mode="wrap")
+        return smooth
+
+    if sensor == "exact":
+        return depth
+    if sensor == "laser":
+        return depth + rng.normal(0, 0.004, depth.shape)
+    disparity = _BASELINE / depth
+    if sensor == "stereo":
+        error = gaussian_filter(rng.normal(0, 1.5, depth.shape), 1.2)
+        rounded: Floats = _BASELINE / np.round(disparity + error)
+        return rounded
+    smoothed = gaussian_filter(disparity, 2.5, mode="nearest")
+    lost = np.abs(smoothed - disparity) > 0.008 * disparity
+    if sensor == "rippled":
+        depth = _BASELINE / (smoothed + 0.2 * noise(1.5) + 0.4 * noise(6) + 0.4 * noise(25))
+    else:
+        y, x = (np.linspace(-1, 1, n) for n in depth.shape)
+        cornerness = ((y[:, None] ** 2 + x**2) / 2) ** 2
+        depth = _BASELINE / smoothed + 0.0015 * (1 + 4 * cornerness) * noise(0.7)
+        lost |= rng.random(depth.shape) < 0.6 * cornerness
+    return np.where(lost, 0, np.round(depth, 3))
 
 
 def _solid(kind: str, at: Floats, rng: np.random.Generator) -> _Solid:

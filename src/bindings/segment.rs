@@ -6,7 +6,9 @@ use pyo3::prelude::*;
 
 use super::call::{new_array, run, values, values_mut};
 use super::surface::{Computed, Image, NoiseFields, noise_from};
+use crate::error::Result;
 use crate::memory::collected;
+use crate::parallel::Runner;
 use crate::segment;
 
 type Vector<'py, T> = Bound<'py, PyArray1<T>>;
@@ -17,72 +19,104 @@ type TreeFields<'py> = (
     Vector<'py, u8>,
 );
 
-/// A frame shared out among plane units.
-#[pyclass(module = "kohonen_rs._core.segment")]
-struct Patchwork {
-    inner: segment::Patchwork,
+/// A frame weighted by its noise. Every step that is given it runs on its `n_jobs` threads.
+#[pyclass(module = "kohonen_rs._core.segment", frozen)]
+struct Whitened {
+    inner: segment::Whitened,
     n_jobs: Option<isize>,
 }
 
 #[pymethods]
-impl Patchwork {
+impl Whitened {
     #[new]
     fn new(
         py: Python<'_>,
         image: Image<'_>,
         noise: NoiseFields,
-        labels: Option<Labels<'_>>,
-        min_size: Option<usize>,
         n_jobs: Option<isize>,
     ) -> PyResult<Self> {
         let (image, noise) = (image.borrow()?, noise_from(noise));
+        let inner = run(py, n_jobs, |runner| {
+            segment::Whitened::new(image, &noise, runner)
+        })?;
+        Ok(Self { inner, n_jobs })
+    }
+}
+
+impl Whitened {
+    fn run<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&segment::Whitened, &Runner) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        run(py, self.n_jobs, |runner| work(&self.inner, runner))
+    }
+}
+
+/// A frame shared out among plane units.
+#[pyclass(module = "kohonen_rs._core.segment")]
+struct Patchwork(segment::Patchwork);
+
+#[pymethods]
+impl Patchwork {
+    #[new]
+    fn new(py: Python<'_>, frame: &Whitened, labels: Option<Labels<'_>>) -> PyResult<Self> {
         let labels = labels
             .as_ref()
             .map(|labels| values(labels, "labels"))
             .transpose()?;
-        let inner = run(py, n_jobs, |runner| {
-            segment::Patchwork::new(image, &noise, labels, min_size, runner)
-        })?;
-        Ok(Self { inner, n_jobs })
+        frame
+            .run(py, |frame, runner| {
+                segment::Patchwork::new(frame, labels, runner)
+            })
+            .map(Self)
     }
 
-    fn fuse(&mut self, py: Python<'_>, share: f64) -> PyResult<()> {
-        run(py, self.n_jobs, |runner| self.inner.fuse(share, runner))
+    fn fuse(&mut self, py: Python<'_>, frame: &Whitened, share: f64) -> PyResult<()> {
+        frame.run(py, |frame, runner| self.0.fuse(frame, share, runner))
     }
 
-    fn compete(&mut self, py: Python<'_>, share: f64) -> PyResult<()> {
-        run(py, self.n_jobs, |runner| self.inner.compete(share, runner))
+    fn compete(&mut self, py: Python<'_>, frame: &Whitened, share: f64) -> PyResult<()> {
+        frame.run(py, |frame, runner| self.0.compete(frame, share, runner))
     }
 
-    fn settle(&mut self, py: Python<'_>) -> PyResult<()> {
-        run(py, self.n_jobs, |runner| self.inner.settle(runner))
+    fn settle(
+        &mut self,
+        py: Python<'_>,
+        frame: &Whitened,
+        min_size: Option<usize>,
+    ) -> PyResult<()> {
+        frame.run(py, |frame, runner| self.0.settle(frame, min_size, runner))
     }
 
-    fn group<'py>(&self, py: Python<'py>) -> PyResult<[Vector<'py, u32>; 2]> {
-        let levels = run(py, self.n_jobs, |runner| self.inner.group(runner))?;
+    fn group<'py>(&self, py: Python<'py>, frame: &Whitened) -> PyResult<[Vector<'py, u32>; 2]> {
+        let levels = frame.run(py, |frame, runner| self.0.group(frame, runner))?;
         Ok(levels.map(|level| level.into_pyarray(py)))
     }
 
-    fn contacts(&self, labels: Labels<'_>) -> PyResult<Vec<(i32, i32, u8, u64)>> {
+    fn contacts(&self, frame: &Whitened, labels: Labels<'_>) -> PyResult<Vec<(i32, i32, u8, u64)>> {
         let (py, labels) = (labels.py(), values(&labels, "labels")?);
-        let contacts = run(py, self.n_jobs, |runner| {
-            self.inner.contacts(labels, runner)
-        })?;
+        let contacts = frame.run(py, |frame, runner| self.0.contacts(frame, labels, runner))?;
         Ok(collected(contacts.iter().map(|c| {
             (c.labels[0], c.labels[1], c.kind as u8, c.length)
         }))?)
     }
 
-    fn tree<'py>(&self, py: Python<'py>, levels: Vec<Labels<'py>>) -> PyResult<TreeFields<'py>> {
+    fn tree<'py>(
+        &self,
+        py: Python<'py>,
+        frame: &Whitened,
+        levels: Vec<PyReadonlyArray1<'py, u32>>,
+    ) -> PyResult<TreeFields<'py>> {
         let levels = levels
             .iter()
             .map(|level| values(level, "levels"))
             .collect::<PyResult<Vec<_>>>()?;
-        let result = new_array(py, &self.inner.shape())?;
+        let result = new_array(py, &frame.inner.shape())?;
         let mut writable = result.readwrite();
         let leaves = values_mut(&mut writable, "leaves")?;
-        let tree = run(py, self.n_jobs, |runner| {
-            self.inner.tree(&levels, leaves, runner)
+        let tree = frame.run(py, |frame, runner| {
+            self.0.tree(frame, &levels, leaves, runner)
         })?;
         Ok((
             result,
@@ -93,17 +127,21 @@ impl Patchwork {
     }
 
     fn sizes<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py, i64>> {
-        Ok(collected(self.inner.sizes())?.into_pyarray(py))
+        Ok(collected(self.0.sizes())?.into_pyarray(py))
     }
 
-    fn paint<'py>(&self, table: PyReadonlyArray1<'py, i32>) -> PyResult<Bound<'py, PyArray2<i32>>> {
+    fn paint<'py>(
+        &self,
+        frame: &Whitened,
+        table: PyReadonlyArray1<'py, i32>,
+    ) -> PyResult<Bound<'py, PyArray2<i32>>> {
         let py = table.py();
-        let result = new_array(py, &self.inner.shape())?;
+        let result = new_array(py, &frame.inner.shape())?;
         let mut writable = result.readwrite();
         let table = values(&table, "table")?;
         let labels = values_mut(&mut writable, "labels")?;
-        run(py, self.n_jobs, |runner| {
-            self.inner.paint(table, labels, runner)
+        frame.run(py, |frame, runner| {
+            self.0.paint(frame, table, labels, runner)
         })?;
         Ok(result)
     }
@@ -115,14 +153,13 @@ type RegionFields = (usize, [f64; 3], [f64; 3], [f64; 2], u8, f64, [usize; 4]);
 #[pyfunction]
 fn regions(
     image: Image<'_>,
-    noise: NoiseFields,
+    frame: &Whitened,
     labels: Labels<'_>,
     count: usize,
-    n_jobs: Option<isize>,
 ) -> PyResult<Vec<RegionFields>> {
     let (py, image, labels) = (labels.py(), image.borrow()?, values(&labels, "labels")?);
-    let regions = run(py, n_jobs, |runner| {
-        segment::regions(image, &noise_from(noise), labels, count, runner)
+    let regions = frame.run(py, |frame, runner| {
+        segment::regions(image, frame, labels, count, runner)
     })?;
     let fields = |r: segment::Region| {
         (
@@ -140,31 +177,27 @@ fn regions(
 
 #[pyfunction]
 fn coplanar_groups<'py>(
-    image: Image<'py>,
-    noise: NoiseFields,
+    frame: &Whitened,
     labels: Labels<'py>,
     count: usize,
-    n_jobs: Option<isize>,
 ) -> PyResult<Vector<'py, u32>> {
-    let (py, image, labels) = (labels.py(), image.borrow()?, values(&labels, "labels")?);
-    let groups = run(py, n_jobs, |runner| {
-        segment::coplanar_groups(image, &noise_from(noise), labels, count, runner)
+    let (py, labels) = (labels.py(), values(&labels, "labels")?);
+    let groups = frame.run(py, |frame, runner| {
+        segment::coplanar_groups(frame, labels, count, runner)
     })?;
     Ok(groups.into_pyarray(py))
 }
 
 #[pyfunction]
 fn plane_misfits<'py>(
-    image: Image<'py>,
-    noise: NoiseFields,
+    frame: &Whitened,
     leaves: Labels<'py>,
     parent: PyReadonlyArray1<'py, i32>,
-    n_jobs: Option<isize>,
 ) -> PyResult<Vector<'py, f64>> {
-    let (py, image) = (leaves.py(), image.borrow()?);
+    let py = leaves.py();
     let (leaves, parent) = (values(&leaves, "leaves")?, values(&parent, "parent")?);
-    let misfits = run(py, n_jobs, |runner| {
-        segment::plane_misfits(image, &noise_from(noise), leaves, parent, runner)
+    let misfits = frame.run(py, |frame, runner| {
+        segment::plane_misfits(frame, leaves, parent, runner)
     })?;
     Ok(misfits.into_pyarray(py))
 }
@@ -224,5 +257,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(feature_vectors, module)?)?;
     module.add_function(wrap_pyfunction!(train_layer, module)?)?;
     module.add_function(wrap_pyfunction!(spreads, module)?)?;
+    module.add_class::<Whitened>()?;
     module.add_class::<Patchwork>()
 }

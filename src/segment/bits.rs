@@ -3,11 +3,27 @@
 /// The side of a tile.
 pub const TILE: usize = 8;
 const FIRST_COLUMN: u64 = 0x0101_0101_0101_0101;
+const FIRST_ROW: u64 = 0xff;
 const LAST_COLUMN: u64 = FIRST_COLUMN << 7;
 /// The four columns on the left.
 pub const LEFT_HALF: u64 = 0x0f0f_0f0f_0f0f_0f0f;
 /// The four rows at the top.
 pub const TOP_HALF: u64 = 0xffff_ffff;
+
+/// The widest hole that a region spans, in pixels. That keeps a frame whole with up to about 70% of
+/// its pixels missing at random, and is narrower than the shadow beside most jumps.
+pub const THIN_HOLE: usize = 3;
+
+/// Where the second of two sets lies from the first.
+#[derive(Debug, Clone, Copy)]
+pub enum Side {
+    /// In the same tile.
+    Within,
+    /// In the tile that follows this column of the first one's tile.
+    Across(usize),
+    /// In the tile that follows this row of the first one's tile.
+    Down(usize),
+}
 
 /// Connected pixels of one tile that belong to one unit.
 #[derive(Debug, Clone, Copy)]
@@ -19,7 +35,7 @@ pub struct Piece {
 
 /// The pixels that share a side with one of `mask`.
 #[inline(always)]
-fn around(mask: u64) -> u64 {
+pub fn around(mask: u64) -> u64 {
     (mask & !LAST_COLUMN) << 1 | (mask & !FIRST_COLUMN) >> 1 | mask << 8 | mask >> 8
 }
 
@@ -41,23 +57,43 @@ pub fn take_component(mask: &mut u64) -> u64 {
     }
 }
 
-/// The number of sides that two sets in one tile share.
+/// Whether `mask` is one 4-connected component.
 #[inline(always)]
-pub fn contact_within(a: u64, b: u64) -> u32 {
-    let across = ((a & !LAST_COLUMN) << 1 & b) | ((b & !LAST_COLUMN) << 1 & a);
-    across.count_ones() + ((a << 8 & b) | (b << 8 & a)).count_ones()
+pub fn is_connected(mut mask: u64) -> bool {
+    take_component(&mut mask);
+    mask == 0
 }
 
-/// The number of sides that `left` shares with `right`, in the next tile of its row.
+/// The number of sides that two sets share.
 #[inline(always)]
-pub fn contact_across(left: u64, right: u64) -> u32 {
-    ((left & LAST_COLUMN) >> 7 & right).count_ones()
+pub fn contact(a: u64, b: u64, side: Side) -> u32 {
+    match side {
+        Side::Within => {
+            let across = ((a & !LAST_COLUMN) << 1 & b) | ((b & !LAST_COLUMN) << 1 & a);
+            across.count_ones() + ((a << 8 & b) | (b << 8 & a)).count_ones()
+        }
+        Side::Across(col) => (a >> col & b & FIRST_COLUMN).count_ones(),
+        Side::Down(row) => (a >> (TILE * row) & b & FIRST_ROW).count_ones(),
+    }
 }
 
-/// The number of sides that `above` shares with `below`, in the next tile of its column.
-#[inline(always)]
-pub fn contact_down(above: u64, below: u64) -> u32 {
-    (above >> 56 & below).count_ones()
+/// `own` with the thin holes filled that have a pixel on both sides, in their row or their column.
+/// The other sets are those of the tiles around it.
+pub fn bridged(own: u64, [left, right, above, below]: [u64; 4]) -> u64 {
+    let first_columns = |count: usize| FIRST_COLUMN * ((1 << count) - 1);
+    let mut filled = own;
+    for back in 1..=THIN_HOLE {
+        let start = first_columns(back);
+        let on_left = (own << back & !start) | (left >> (TILE - back) & start);
+        let on_top = own << (TILE * back) | above >> (TILE * (TILE - back));
+        for ahead in 1..=THIN_HOLE + 1 - back {
+            let rest = first_columns(TILE - ahead);
+            let on_right = (own >> ahead & rest) | (right << (TILE - ahead) & !rest);
+            let underneath = own >> (TILE * ahead) | below << (TILE * (TILE - ahead));
+            filled |= (on_left & on_right) | (on_top & underneath);
+        }
+    }
+    filled
 }
 
 /// The (row, col) of each pixel.
@@ -72,29 +108,37 @@ pub fn pixels(mut mask: u64) -> impl Iterator<Item = (usize, usize)> {
     })
 }
 
-/// One pixel of `a`, near the middle of its border with `b`, and that pixel's neighbor in `b`.
-/// `offset` is the corner of `b`'s tile from that of `a`'s, and the pixels count from the latter.
-pub fn border_pixels(a: u64, b: u64, offset: (usize, usize)) -> [(usize, usize); 2] {
-    let sides = match offset {
-        (0, 0) => [
-            (a & (b & !FIRST_COLUMN) >> 1, (0, 1)),
-            (a & (b & !LAST_COLUMN) << 1, (0, -1)),
-            (a & b >> 8, (1, 0)),
-            (a & b << 8, (-1, 0)),
-        ],
-        (0, _) => [(a & (b & FIRST_COLUMN) << 7, (0, 1)); 4],
-        _ => [(a & b << 56, (1, 0)); 4],
-    };
-    let longest = sides.into_iter().max_by_key(|(side, _)| side.count_ones());
-    let (side, (down, right)) = longest.unwrap_or_default();
-    let (row, col) = pixels(side)
-        .nth(side.count_ones() as usize / 2)
-        .unwrap_or_default();
-    [
-        (row, col),
-        (
-            row.wrapping_add_signed(down),
-            col.wrapping_add_signed(right),
+/// A pixel of `a`, near the middle of its border with `b`, and that pixel's neighbor in `b`. Each is
+/// given as a set within its own tile.
+pub fn border_pixels(a: u64, b: u64, side: Side) -> [u64; 2] {
+    // The pixels of `a` along the border, and how many bits further on their neighbors are.
+    let (border, shift) = match side {
+        Side::Within => [
+            (a & (b & !FIRST_COLUMN) >> 1, 1),
+            (a & (b & !LAST_COLUMN) << 1, -1),
+            (a & b >> 8, 8),
+            (a & b << 8, -8),
+        ]
+        .into_iter()
+        .max_by_key(|(border, _)| border.count_ones())
+        .unwrap_or_default(),
+        Side::Across(col) => (a & (b & FIRST_COLUMN) << col, -(col as isize)),
+        Side::Down(row) => (
+            a & (b & FIRST_ROW) << (TILE * row),
+            -((TILE * row) as isize),
         ),
-    ]
+    };
+    let middle = pixels(border).nth(border.count_ones() as usize / 2);
+    let bit = middle.map_or(0, |(row, col)| row * TILE + col);
+    [1 << bit, 1 << bit.wrapping_add_signed(shift)]
+}
+
+/// The (row, col) of a pixel of `mask` that is nearest to `from`, and the steps to it. Neither set
+/// may be empty.
+pub fn nearest(mask: u64, mut from: u64) -> ((usize, usize), usize) {
+    let mut steps = 0;
+    while from & mask == 0 && steps < 2 * TILE {
+        (from, steps) = (from | around(from), steps + 1);
+    }
+    (pixels(from & mask).next().unwrap_or_default(), steps)
 }

@@ -11,17 +11,37 @@
 //! The window averages the noise, the second term keeps jumps sharp, and the third places a crease
 //! where the two planes meet, which they fix far better than its own pixels do. Pixels that no unit
 //! suits start new units.
+//!
+//! ```text
+//! for each tile:
+//!     rivals = the units that hold a pixel within MARGIN of it
+//!     if one rival holds all of it and fits it: keep it as it is
+//!     for each rival: cost of each pixel, as above
+//!     for each two rivals whose planes meet in the tile: charge both for the other's side
+//!     each pixel goes to its cheapest rival, unless it is an OUTLIER to all
+//!     each connected part of a rival's pixels is a piece; the rest seed new units
+//! ```
+//!
+//! 1. A row of the tile with its margins is one vector of 16 lanes, so the window's sum along the
+//!    row is a few rotations, and down the columns a running sum.
+//! 2. Sets of pixels are bit masks, so finding connected parts takes a few shifts.
+//! 3. Most tiles lie inside one unit. Their stored moments decide them without reading a pixel.
 
 use fearless_simd::{f32x16, i32x16, mask32x16, prelude::*};
 
 use super::bits::{self, LEFT_HALF, TILE, TOP_HALF};
-use super::mosaic::{Batch, Mosaic, NO_UNIT};
+use super::mosaic::{Draft, Mosaic, NO_UNIT};
 use super::plane::POOR_FIT;
 use super::whitened::{MARGIN, Whitened};
 use crate::surface::vector::dot;
 
-const CAP: f32 = 6.0;
-const STRANGER: f32 = 0.3;
+// The costs are in σ², and were tuned on simulated scans.
+
+/// A pixel adds at most this to its neighbors' costs, so that a jump does not spread.
+const CAP: f32 = 8.0;
+/// Keeps a border from wandering where two planes fit equally well.
+const STRANGER: f32 = 0.4;
+/// The weights of a pixel's own e: of its part above the cap, and of all of it.
 const OWN: f32 = 0.5;
 const TIEBREAK: f32 = 0.02;
 const WRONG_SIDE: f32 = 2.0;
@@ -33,6 +53,8 @@ const CALM: f64 = 3.0;
 const DISTINCT: f64 = 0.7;
 /// The most units that compete for one tile.
 const RIVALS: usize = 12;
+/// A seed with fewer pixels is never cut in two.
+const SMALLEST_CUT: f64 = 8.0;
 
 /// A unit as the pixels see it.
 #[derive(Debug, Clone, Copy)]
@@ -81,7 +103,7 @@ impl<S: Simd> Scores<S> {
 impl Competition<'_> {
     /// Shares out one tile.
     #[inline(always)]
-    pub fn decide<S: Simd>(&self, simd: S, tile: usize, scores: &mut Scores<S>, batch: &mut Batch) {
+    pub fn decide<S: Simd>(&self, simd: S, tile: usize, scores: &mut Scores<S>, draft: &mut Draft) {
         let (frame, present) = (self.frame, self.frame.present(tile));
         if present == 0 {
             return;
@@ -92,12 +114,12 @@ impl Competition<'_> {
             units: [0; RIVALS],
             held: [[0; 9]; RIVALS],
         };
-        self.find_rivals(tile, corner, &mut rivals);
-        if rivals.count == 1 && rivals.held[0][4] == present && self.mosaic.tile(tile).len() == 1 {
+        self.find_rivals(corner, &mut rivals);
+        if rivals.count == 1 && rivals.held[0][4] == present && bits::is_connected(present) {
             let moments = frame.moments(simd, tile, present);
             let plane = self.contender(rivals.units[0]).plane;
             if moments.misfit_of(plane) < CALM * moments.count {
-                return batch.push(tile, present, rivals.units[0], moments, f32::INFINITY);
+                return draft.push(tile, present, rivals.units[0], moments, f32::INFINITY);
             }
         }
         for rival in 0..rivals.count {
@@ -118,13 +140,16 @@ impl Competition<'_> {
             rest &= !mask;
             while mask != 0 {
                 let part = bits::take_component(&mut mask);
+                if part & frame.measured(tile) == 0 {
+                    continue;
+                }
                 let mut gain = f32x16::splat(simd, 0.0);
                 for (j, &row) in gains.iter().enumerate() {
                     let inside =
                         mask32x16::from_bitmask(simd, (part >> (TILE * j) & 0xff) << MARGIN);
                     gain = inside.select(gain + row, gain);
                 }
-                batch.push(
+                draft.push(
                     tile,
                     part,
                     unit,
@@ -133,7 +158,7 @@ impl Competition<'_> {
                 );
             }
         }
-        seed(simd, frame, tile, rest, batch);
+        seed(simd, frame, tile, rest, draft);
     }
 
     #[inline(always)]
@@ -145,8 +170,8 @@ impl Competition<'_> {
 
     /// Collects the contenders that hold a pixel within [`MARGIN`] of the tile, its own first.
     #[inline(always)]
-    fn find_rivals(&self, tile: usize, (top, left): (usize, usize), rivals: &mut Rivals) {
-        let [down, across] = self.frame.tiles;
+    fn find_rivals(&self, (top, left): (usize, usize), rivals: &mut Rivals) {
+        let [down, across] = self.frame.grid.tiles;
         let rows = [
             (top > 0, !TOP_HALF),
             (true, u64::MAX),
@@ -162,10 +187,8 @@ impl Competition<'_> {
             if !(has_row && has_col) {
                 continue;
             }
-            for piece in self
-                .mosaic
-                .tile(tile + place / 3 * across + place % 3 - across - 1)
-            {
+            let beside = [top / TILE + place / 3 - 1, left / TILE + place % 3 - 1];
+            for piece in self.mosaic.pieces_at(beside) {
                 let near = piece.mask & near_row & near_col;
                 let rival = rivals.units[..rivals.count]
                     .iter()
@@ -324,19 +347,20 @@ pub(super) fn wide_rows(tiles: &[u64; 9]) -> [u16; 16] {
 /// Starts a unit on each connected part of `mask`. A part that no plane fits most likely straddles a
 /// jump, and is first cut into its near and its far half.
 #[inline(always)]
-pub fn seed<S: Simd>(simd: S, frame: &Whitened, tile: usize, mut mask: u64, batch: &mut Batch) {
+pub fn seed<S: Simd>(simd: S, frame: &Whitened, tile: usize, mut mask: u64, draft: &mut Draft) {
     while mask != 0 {
         let part = bits::take_component(&mut mask);
         let moments = frame.moments(simd, tile, part);
-        if moments.count < 8.0 || moments.fit().1 < POOR_FIT * moments.count {
-            batch.push(tile, part, NO_UNIT, moments, f32::INFINITY);
+        if moments.count < SMALLEST_CUT || moments.fit().1 < POOR_FIT * moments.count {
+            draft.push(tile, part, NO_UNIT, moments, f32::INFINITY);
             continue;
         }
-        let near = nearer_half(simd, frame, tile, part);
+        let mut near = nearer_half(simd, frame, tile, part & frame.measured(tile));
+        near |= bits::around(near) & part & !frame.measured(tile);
         for mut half in [near, part & !near] {
             while half != 0 {
                 let part = bits::take_component(&mut half);
-                batch.push(
+                draft.push(
                     tile,
                     part,
                     NO_UNIT,

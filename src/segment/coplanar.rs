@@ -4,15 +4,14 @@
 //! noise also bends a large plane by a few degrees, so that its far pieces fit no single one. The
 //! tangent planes of such a gentle bend meet halfway between the pieces; those of a step do not.
 
-use super::fuse::Model;
-use super::mosaic::Batch;
-use super::plane::{Moments, POOR_FIT};
+use super::fitted::FittedPlane;
+use super::mosaic::Mosaic;
+use super::plane::POOR_FIT;
 use super::whitened::Whitened;
 use crate::error::Result;
 use crate::memory::reserved;
 use crate::parallel::Runner;
-use crate::surface::vector::{angle, dot, minus, norm};
-use crate::surface::{Noise, RangeImage};
+use crate::surface::vector::{dot, minus, norm};
 
 /// Coplanar regions differ in direction by less than this, in radians.
 const PARALLEL: f64 = 0.17;
@@ -26,26 +25,26 @@ const LARGEST_PLANES: usize = 256;
 /// Groups the regions with the labels 1 to `count`, largest first. Returns each one's group,
 /// numbered from 0.
 pub fn coplanar_groups(
-    image: RangeImage,
-    noise: &Noise,
+    frame: &Whitened,
     labels: &[i32],
     count: usize,
     runner: &Runner,
 ) -> Result<Vec<u32>> {
-    let frame = Whitened::new(image, noise, runner)?;
-    let regions = Batch::moments_by_label(&Batch::of_labels(&frame, labels, runner)?, count)?;
-    let (mut planes, mut groups) = (Vec::<(u32, Plane)>::new(), reserved(count)?);
+    let regions = Mosaic::of_labels(frame, labels, runner)?
+        .1
+        .moments_by_label(count)?;
+    let (mut planes, mut groups) = (Vec::<(u32, FittedPlane)>::new(), reserved(count)?);
     let mut fresh = 0;
     for moments in regions {
         runner.check()?;
-        let region = Plane::new(&frame, moments);
+        let region = FittedPlane::new(frame, moments);
         let flat = region.misfit < POOR_FIT * moments.count;
         let nearest = (planes.iter_mut().filter(|_| flat))
-            .map(|known| (known.1.cost_of(&region, &frame), known))
+            .map(|known| (cost(frame, &known.1, &region), known))
             .filter(|(cost, _)| *cost < 1.0)
             .min_by(|a, b| a.0.total_cmp(&b.0));
         if let Some((_, (group, plane))) = nearest {
-            *plane = Plane::new(&frame, plane.union(&region));
+            *plane = plane.with(&region, frame);
             groups.push(*group);
         } else {
             if flat && planes.len() < LARGEST_PLANES {
@@ -58,46 +57,18 @@ pub fn coplanar_groups(
     Ok(groups)
 }
 
-/// The plane of one region or of several.
-struct Plane {
-    moments: Moments,
-    misfit: f64,
-    normal: [f64; 3],
-    center: [f64; 3],
-}
-
-impl Plane {
-    fn new(frame: &Whitened, moments: Moments) -> Self {
-        let (coefficients, misfit) = moments.fit();
-        let ray = moments.mean_ray(frame.chart.is_perspective());
-        Self {
-            moments,
-            misfit,
-            normal: frame.chart.normal(coefficients),
-            center: frame.chart.locate(ray, dot(coefficients, ray)),
-        }
+/// The cost of a plane's taking in a smaller region, as a share of what is allowed.
+fn cost(frame: &Whitened, plane: &FittedPlane, region: &FittedPlane) -> f64 {
+    let turn = plane.turn_to(region);
+    if turn.is_nan() || turn >= PARALLEL {
+        return f64::INFINITY;
     }
-
-    fn union(&self, other: &Self) -> Moments {
-        let mut union = self.moments;
-        union += &other.moments;
-        union
+    let size = region.size();
+    let as_one_plane = plane.rise_with(region) / (frame.allowance()(size, 0.0) + size);
+    if turn >= TURN * frame.warp() {
+        return as_one_plane;
     }
-
-    /// The cost of taking in a smaller region, as a share of what is allowed.
-    fn cost_of(&self, region: &Self, frame: &Whitened) -> f64 {
-        let turn = angle(self.normal, region.normal);
-        if turn.is_nan() || turn >= PARALLEL {
-            return f64::INFINITY;
-        }
-        let size = region.moments.count;
-        let rise = self.union(region).misfit() - self.misfit - region.misfit;
-        let as_one_plane = rise / (frame.allowance()(size, 0.0) + size);
-        if turn >= TURN * frame.warp() {
-            return as_one_plane;
-        }
-        let between = minus(region.center, self.center);
-        let gap = 0.5 * (dot(between, self.normal) + dot(between, region.normal));
-        as_one_plane.min(gap.abs() / (CLIMB * frame.warp() * norm(between) + frame.noise.sigma))
-    }
+    let between = minus(region.center(frame), plane.center(frame));
+    let gap = 0.5 * (dot(between, plane.normal) + dot(between, region.normal));
+    as_one_plane.min(gap.abs() / (CLIMB * frame.warp() * norm(between) + frame.noise.sigma))
 }

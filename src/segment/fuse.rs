@@ -29,6 +29,21 @@ impl Link {
     }
 }
 
+/// Adds up the links that have the same ends, and drops those whose ends are one unit.
+pub fn merge_parallel(links: &mut Vec<Link>) {
+    links.retain_mut(|link| {
+        let [a, b] = link.ends;
+        link.ends = [a.min(b), a.max(b)];
+        a != b
+    });
+    links.sort_unstable_by_key(|link| u64::from(link.ends[0]) << 32 | u64::from(link.ends[1]));
+    links.dedup_by(|later, first| {
+        let parallel = later.ends == first.ends;
+        first.length += if parallel { later.length } else { 0.0 };
+        parallel
+    });
+}
+
 /// A surface fitted to some pixels, which can take in another's.
 pub trait Model: Copy {
     fn absorb(&mut self, other: &Self);

@@ -1,195 +1,242 @@
-//! The top layers: planes join into smooth surfaces, and surfaces into convex objects.
+//! The top layers: curved patches join into smooth surfaces, and surfaces into convex objects.
 //!
-//! Planes first fuse into curved patches that one quadric fits. The borders between those then
-//! decide: a continuous normal makes one surface, and a convex crease one object.
+//! The borders decide: a continuous normal makes one surface, and a convex crease one object. But a
+//! sensor rounds creases and steps, so that a chain of small, plausible joins can lead from a floor
+//! up a wall. A group that is mostly one plane therefore also has a veto.
 
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BTreeMap;
 
-use super::borders::{Border, Patch};
-use super::fuse::{Fusion, Model};
+use super::agglomerate::{Additive, agglomerate};
+use super::fitted::FittedPlane;
 use super::patchwork::Patchwork;
-use super::quadric::Quadric;
+use super::plane::{Moments, residual};
 use super::sets::Sets;
-use crate::error::{Error, Result};
+use super::shell::Shell;
+use super::whitened::Whitened;
+use crate::error::Result;
 use crate::memory::{collected, filled};
 use crate::parallel::Runner;
-use crate::surface::Edge;
 
-/// The rise in χ² that chance may give when two quadrics fuse, for independent noise.
-const CHANCE: f64 = 12.0;
-/// The width of a thin strip and the size of the smallest object, in pixels, for independent noise.
+// These were tuned on the simulated scans and real frames that docs/segmentation.md lists.
+
+/// The width of the strip that a sensor with independent noise makes of a sharp crease, in pixels.
 const THIN: f64 = 5.0;
-const LEFTOVER: f64 = 65.0;
-/// A shorter border says too little about smoothness, and a smaller majority about convexity.
+/// A shorter border says too little about smoothness, in pixel sides.
 const SHORTEST_SEAM: f64 = 8.0;
-const LEAST_MAJORITY: i64 = 3;
+/// Two groups are one surface if this share of their whole border is smooth.
+const SMOOTH_SHARE: f64 = 0.4;
+/// A group is flat if this share of its pixels lies in one plane.
+const FLAT_SHARE: f64 = 0.6;
+/// A flat surface takes in nothing that is turned from it by more than this many degrees.
+const FLAT_TURN: f64 = 25.0;
+/// A flat object takes in nothing whose middle is more than this many σ in front of it.
+const IN_FRONT: f64 = 3.0;
+/// Where a curved surface turns out of sight, its last pixels fit no quadric. They belong to it if
+/// they are narrower than this share of a thin strip, and turn by less than this many degrees.
+const OUTLINE_WIDTH: f64 = 0.8;
+const OUTLINE_ANGLE: f64 = 60.0;
+/// A strip leans on the neighbor with the most border per degree of angle, counted from this many.
+const STRIP_ANGLE: f64 = 10.0;
+/// A pixel side of a jump votes this much against one object, where a concave one votes 1.
+const JUMP_VOTE: f64 = 0.5;
+/// A smaller majority says too little about convexity, in pixel sides.
+const LEAST_MAJORITY: f64 = 3.5;
+/// Groups below this many pixels, and this share of the image, are parts of one object
+const PART_SIZE: f64 = 2000.0;
+const PART_SHARE: f64 = 0.04;
+/// if they meet along this many times the side of the smaller one.
+const PART_CONTACT: f64 = 0.5;
+/// The smallest object, in pixels for each pixel of blur.
+const LEFTOVER: f64 = 65.0;
+/// What meets its neighbor only across a jump must be below this share of that size to join it.
+const ACROSS_JUMP: f64 = 0.5;
+/// A group narrower than this share of a thin strip is the rim of a neighbor,
+const RIM_WIDTH: f64 = 0.7;
+/// if it meets that neighbor along this share of its outline. A pole meets the ground along less.
+const RIM_CONTACT: f64 = 0.15;
+/// A leftover touches a neighbor if this share of their border is no jump.
+const TOUCHING: f64 = 0.3;
+/// It chooses as a strip does, with angles counted from this many degrees and jumps at this weight.
+const LEFTOVER_ANGLE: f64 = 30.0;
+const LEFTOVER_JUMP: f64 = 0.02;
 
-/// The border between two regions.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Contact {
-    /// Their labels, the lesser first.
-    pub labels: [i32; 2],
-    /// What most of the border is.
-    pub kind: Edge,
-    /// In pixel sides.
-    pub length: u64,
+/// Some planes that have been joined.
+#[derive(Clone, Copy)]
+struct Group {
+    moments: Moments,
+    largest: FittedPlane,
 }
 
-/// The plane units fused into curved patches, and how those meet.
-struct Shell {
-    patch_of: Vec<u32>,
-    patches: Vec<Patch>,
-    borders: Vec<Border>,
-    /// See [`super::whitened::Whitened::grain`].
-    grain: f64,
+impl Group {
+    fn union([a, b]: [&Self; 2]) -> Self {
+        let (mut union, other) = if a.largest.size() < b.largest.size() {
+            (*b, a)
+        } else {
+            (*a, b)
+        };
+        union.moments += &other.moments;
+        union
+    }
+
+    /// If the larger of two groups is flat: its plane, and the smaller one's pixels.
+    fn flat_and_other([a, b]: [&Self; 2]) -> Option<(&FittedPlane, &Moments)> {
+        let (small, large) = if a.moments.count < b.moments.count {
+            (a, b)
+        } else {
+            (b, a)
+        };
+        let flat = large.largest.size() >= FLAT_SHARE * large.moments.count;
+        flat.then_some((&large.largest, &small.moments))
+    }
+}
+
+/// How much of a border is in favor of joining, and how much against, in pixel sides.
+#[derive(Clone, Copy)]
+struct Votes {
+    pro: f64,
+    contra: f64,
+}
+
+impl Additive for Votes {
+    fn add(&mut self, other: &Self) {
+        self.pro += other.pro;
+        self.contra += other.contra;
+    }
 }
 
 impl Patchwork {
-    /// Each unit's smooth surface, and each unit's object, numbered from 0.
-    pub fn group(&self, runner: &Runner) -> Result<[Vec<u32>; 2]> {
-        let mut shell = self.shell(runner)?;
+    /// Each plane's smooth surface, and each plane's object, numbered from 0.
+    pub fn group(&self, frame: &Whitened, runner: &Runner) -> Result<[Vec<u32>; 2]> {
+        let mut shell = Shell::new(frame, self, runner)?;
         let mut sets = Sets::new(shell.patches.len())?;
-        let hosts = shell.join_smooth(&mut sets)?;
+        let widths = shell.outlines(&mut sets)?;
+        let widths = collected(widths.iter().map(Outline::width))?;
+        shell.join_smooth(&mut sets, &widths, runner)?;
+        let hosts = shell.lean_strips(&mut sets, &widths)?;
         // From here on a strip stands for its host. Else a rounded concave crease, whose normals
         // agree with both its sides, would tie them together.
-        shell
-            .patch_of
-            .iter_mut()
-            .for_each(|patch| *patch = hosts[*patch as usize]);
-        shell.borders = self.borders(&shell.patch_of, &shell.patches, runner)?;
+        for patch in &mut shell.patch_of {
+            *patch = hosts[*patch as usize];
+        }
+        shell.sample_borders(runner)?;
         let level = |sets: &Sets| {
             let (numbers, _) = sets.clone().numbered();
             collected(shell.patch_of.iter().map(|&patch| numbers[patch as usize]))
         };
         let surfaces = level(&sets)?;
         shell.join_convex(&mut sets, runner)?;
-        let small = LEFTOVER * self.frame.grain();
+        shell.join_parts(&mut sets, runner)?;
+        let small = LEFTOVER * frame.blur();
         for size in [0.5 * small, small] {
             shell.join_leftovers(&mut sets, size)?;
         }
         Ok([surfaces, level(&sets)?])
     }
+}
 
-    /// The borders between the regions of a label image in which no unit is divided.
-    pub fn contacts(&self, labels: &[i32], runner: &Runner) -> Result<Vec<Contact>> {
-        if labels.len() != self.frame.pixels() {
-            return Err(Error::invalid("the labels must have the image's shape"));
-        }
-        let shell = self.shell(runner)?;
-        let mut label_of = filled(0, self.units.len())?;
-        for piece in &self.mosaic.pieces {
-            label_of[piece.unit as usize] = labels[self.frame.first_pixel(piece)];
-        }
-        let mut lengths = BTreeMap::<[i32; 2], [u64; 3]>::new();
-        for link in &self.links {
-            let [a, b] = link.ends.map(|unit| label_of[unit as usize]);
-            if a != b {
-                let kind = shell.edge(link.ends.map(|unit| shell.patch_of[unit as usize]));
-                lengths.entry([a.min(b), a.max(b)]).or_default()[kind as usize - 1] +=
-                    link.length as u64;
-            }
-        }
-        collected(lengths.into_iter().map(|(labels, lengths)| {
-            let kinds = [Edge::Jump, Edge::Crease, Edge::Smooth].into_iter();
-            Contact {
-                labels,
-                kind: kinds
-                    .max_by_key(|&kind| lengths[kind as usize - 1])
-                    .unwrap_or(Edge::None),
-                length: lengths.iter().sum(),
-            }
-        }))
-    }
+/// A group's pixels, and the length of its borders with others.
+#[derive(Clone, Copy, Default)]
+struct Outline {
+    size: f64,
+    perimeter: f64,
+}
 
-    fn shell(&self, runner: &Runner) -> Result<Shell> {
-        let planes = self.units.iter().map(|unit| unit.moments);
-        let quadrics = Quadric::of_units(&self.frame, &self.mosaic.pieces, planes, runner)?;
-        let mut fusion = Fusion::new(quadrics, collected(self.links.iter().copied())?)?;
-        let base = CHANCE * self.frame.noise.correlation;
-        let warp = 0.12 * (self.frame.grain() - 0.7);
-        let allowance = |_, [a, b]: [&Quadric; 2], _| base + warp * a.size().min(b.size());
-        fusion.run([0.1, 1.0], allowance, |_, _| (), runner)?;
-        let (patch_of, quadrics, _) = fusion.finish();
-        let patches = collected(
-            quadrics
-                .iter()
-                .map(|quadric| Patch::new(&self.frame, quadric)),
-        )?;
-        Ok(Shell {
-            borders: self.borders(&patch_of, &patches, runner)?,
-            patch_of,
-            patches,
-            grain: self.frame.grain(),
-        })
+impl Outline {
+    /// The mean width of a strip. Counting pixel sides overstates a slanted border's length by 4/π.
+    fn width(&self) -> f64 {
+        8.0 / std::f64::consts::PI * self.size / self.perimeter
     }
 }
 
-impl Shell {
+impl Shell<'_> {
     /// The width of the strip that this sensor makes of a sharp crease.
     fn thin(&self) -> f64 {
-        THIN * self.grain.sqrt()
+        THIN * self.frame.blur().sqrt()
     }
 
-    /// The kind of edge between two patches that touch.
-    fn edge(&self, [a, b]: [u32; 2]) -> Edge {
-        let found = self
-            .borders
-            .binary_search_by_key(&[a.min(b), a.max(b)], |border| border.ends);
-        match found.map(|index| &self.borders[index]) {
-            Ok(border) if border.closed < 0.5 => Edge::Jump,
-            Ok(border) if !self.is_smooth(border) => Edge::Crease,
-            _ => Edge::Smooth,
+    /// Each set's outline, under its name.
+    fn outlines(&self, sets: &mut Sets) -> Result<Vec<Outline>> {
+        let mut outlines = filled(Outline::default(), self.patches.len())?;
+        for (number, patch) in (0..).zip(&self.patches) {
+            outlines[sets.find(number) as usize].size += patch.size;
         }
-    }
-
-    /// Whether the normal is continuous across a border. A quadric's normal is least sure at its rim,
-    /// so a curved patch is given more leeway than a plane.
-    fn is_smooth(&self, border: &Border) -> bool {
-        let curved = border
-            .ends
-            .iter()
-            .any(|&end| self.patches[end as usize].is_curved());
-        border.smooth > 0.6 && border.angle < if curved { 30.0 } else { 4.0 + self.grain }
-    }
-
-    /// Joins the patches across smooth borders. A thin strip, such as a rounded
-    /// crease, may join one neighbor but never bridge two. Returns each patch's host: itself, or
-    /// the wide patch that it leans on.
-    fn join_smooth(&self, sets: &mut Sets) -> Result<Vec<u32>> {
-        let thin = self.thin();
-        let mut perimeters = filled(0.0, self.patches.len())?;
-        for border in &self.borders {
-            border
-                .ends
-                .iter()
-                .for_each(|&end| perimeters[end as usize] += border.length);
+        for (ends, border) in &self.borders {
+            let [a, b] = ends.map(|end| sets.find(end) as usize);
+            if a != b {
+                outlines[a].perimeter += border.length;
+                outlines[b].perimeter += border.length;
+            }
         }
-        let width = |patch: u32| {
-            width(
-                self.patches[patch as usize].size,
-                perimeters[patch as usize],
-            )
+        Ok(outlines)
+    }
+
+    /// Each set's group, under its name.
+    fn groups(&self, sets: &mut Sets) -> Result<Vec<Group>> {
+        let group = |moments| Group {
+            moments,
+            largest: FittedPlane::new(self.frame, moments),
         };
-        let mut choices = collected((0..self.patches.len() as u32).map(|patch| (0.0, patch)))?;
-        for border in self
+        let mut groups = filled(group(Moments::default()), self.patches.len())?;
+        for (unit, &patch) in self.patchwork.units.iter().zip(&self.patch_of) {
+            let known = &mut groups[sets.find(patch) as usize];
+            *known = Group::union([known, &group(unit.moments)]);
+        }
+        Ok(groups)
+    }
+
+    /// Joins the wide patches across smooth borders, the longest first.
+    fn join_smooth(&self, sets: &mut Sets, widths: &[f64], runner: &Runner) -> Result<()> {
+        let wide = |ends: &[u32; 2]| ends.iter().all(|&end| widths[end as usize] >= self.thin());
+        let votes = self
             .borders
             .iter()
-            .filter(|border| border.length >= SHORTEST_SEAM)
-        {
-            let [a, b] = border.ends;
-            let (strip, other) = if width(a) < width(b) { (a, b) } else { (b, a) };
-            // Where a curved surface turns out of sight, its last few pixels fit no quadric.
-            let outline = width(strip) < 0.8 * thin
-                && self.patches[other as usize].is_curved()
-                && border.convex > 0.5
-                && border.angle < 60.0;
-            if !(outline || self.is_smooth(border)) {
+            .filter(|(ends, _)| wide(ends))
+            .map(|between| {
+                let (ends, length) = (between.0, between.1.length);
+                let pro = if self.is_smooth(between) { length } else { 0.0 };
+                (
+                    ends,
+                    Votes {
+                        pro,
+                        contra: length - pro,
+                    },
+                )
+            });
+        let merit = |groups: [&Group; 2], &Votes { pro, contra }: &Votes| {
+            let smooth = pro >= SHORTEST_SEAM && pro >= SMOOTH_SHARE * (pro + contra);
+            let turns_away = |(flat, other): (&FittedPlane, &Moments)| {
+                flat.turn_to(&FittedPlane::new(self.frame, *other)) > FLAT_TURN.to_radians()
+            };
+            if smooth && !Group::flat_and_other(groups).is_some_and(turns_away) {
+                pro
+            } else {
+                0.0
+            }
+        };
+        let mut groups = self.groups(sets)?;
+        agglomerate(sets, &mut groups, votes, merit, Group::union, runner)
+    }
+
+    /// Joins each thin strip, such as a rounded crease, to one smooth neighbor, so that it never
+    /// bridges two. Returns each patch's host: itself, or the wide patch that it leans on.
+    fn lean_strips(&self, sets: &mut Sets, widths: &[f64]) -> Result<Vec<u32>> {
+        let width = |patch: u32| widths[patch as usize];
+        let mut choices = collected((0..self.patches.len() as u32).map(|patch| (0.0, patch)))?;
+        for between @ ([a, b], border) in &self.borders {
+            let (strip, other) = if width(*a) < width(*b) {
+                (*a, *b)
+            } else {
+                (*b, *a)
+            };
+            if border.length < SHORTEST_SEAM || width(strip) >= self.thin() {
                 continue;
             }
-            let appeal = border.length / (border.angle + 10.0);
-            if width(strip) >= thin {
-                sets.join(a, b);
-            } else if appeal > choices[strip as usize].0 {
+            let outline = width(strip) < OUTLINE_WIDTH * self.thin()
+                && self.patches[other as usize].is_curved()
+                && 2.0 * (border.convex + border.level) > border.length
+                && border.angle() < OUTLINE_ANGLE;
+            let appeal = border.length / (border.angle() + STRIP_ANGLE);
+            if (outline || self.is_smooth(between)) && appeal > choices[strip as usize].0 {
                 choices[strip as usize] = (appeal, other);
             }
         }
@@ -207,78 +254,74 @@ impl Shell {
     /// Joins groups while some pair's border is more convex than not, the longest first. The whole
     /// border votes, so one stray patch cannot tie a box to the table that it stands on.
     fn join_convex(&self, sets: &mut Sets, runner: &Runner) -> Result<()> {
-        let mut votes = filled(BTreeMap::<u32, i64>::new(), self.patches.len())?;
-        for border in &self.borders {
-            let (concave, jump) = (border.closed - border.convex, 1.0 - border.closed);
-            let vote = (border.length * (border.convex - concave - 0.5 * jump)).round() as i64;
-            let [a, b] = border.ends.map(|end| sets.find(end));
-            for (from, to) in [(a, b), (b, a)].into_iter().filter(|_| a != b) {
-                *votes[from as usize].entry(to).or_default() += vote;
-            }
-        }
-        let pairs = (0..)
-            .zip(&votes)
-            .flat_map(|(a, votes)| votes.range(a..).map(move |(&b, &sum)| (sum, a, b)));
-        let mut queue: BinaryHeap<(i64, u32, u32)> = pairs.collect();
-        while let Some((sum, a, b)) = queue.pop().filter(|&(sum, ..)| sum > LEAST_MAJORITY) {
-            if votes[a as usize].get(&b) != Some(&sum) {
-                continue;
-            }
-            runner.check()?;
-            sets.join(a, b);
-            let (kept, gone) = if votes[a as usize].len() < votes[b as usize].len() {
-                (b, a)
-            } else {
-                (a, b)
+        let votes = self.borders.iter().map(|(ends, border)| {
+            let pro = border.convex
+                + if self.is_step(border) {
+                    0.0
+                } else {
+                    border.level
+                };
+            let contra = border.closed - pro + JUMP_VOTE * (border.length - border.closed);
+            (*ends, Votes { pro, contra })
+        });
+        let perspective = self.frame.chart.is_perspective();
+        let merit = |groups: [&Group; 2], votes: &Votes| {
+            // No part of a convex body lies in front of one of its faces.
+            let stands_on = |(flat, other): (&FittedPlane, &Moments)| {
+                residual(other.mean(perspective), flat.coefficients) > IN_FRONT
             };
-            for (other, share) in std::mem::take(&mut votes[gone as usize]) {
-                votes[other as usize].remove(&gone);
-                if other != kept {
-                    let sum = *votes[kept as usize]
-                        .entry(other)
-                        .and_modify(|sum| *sum += share)
-                        .or_insert(share);
-                    votes[other as usize].insert(kept, sum);
-                    queue.push((sum, kept, other));
-                }
+            let vetoed = Group::flat_and_other(groups).is_some_and(stands_on);
+            if vetoed {
+                0.0
+            } else {
+                votes.pro - votes.contra - LEAST_MAJORITY
             }
-        }
-        Ok(())
+        };
+        let mut groups = self.groups(sets)?;
+        agglomerate(sets, &mut groups, votes, merit, Group::union, runner)
+    }
+
+    /// Joins small groups that meet without a jump, however they bend. A car or a building that covers
+    /// so few pixels is more use whole than as its convex parts.
+    fn join_parts(&self, sets: &mut Sets, runner: &Runner) -> Result<()> {
+        let votes = self.borders.iter().map(|(ends, border)| {
+            let (pro, contra) = (border.closed, border.length - border.closed);
+            (*ends, Votes { pro, contra })
+        });
+        let merit = |groups: [&Group; 2], votes: &Votes| {
+            let [a, b] = groups.map(|group| group.moments.count);
+            let small = a.max(b) < PART_SIZE.min(PART_SHARE * self.frame.pixels() as f64);
+            if small && votes.pro > votes.contra {
+                votes.pro / a.min(b).sqrt() - PART_CONTACT
+            } else {
+                0.0
+            }
+        };
+        let mut groups = self.groups(sets)?;
+        agglomerate(sets, &mut groups, votes, merit, Group::union, runner)
     }
 
     /// Joins each thin rim, and each group of fewer than `small` pixels, to the larger neighbor that
-    /// it meets best. Across a jump it must be half that size.
+    /// it meets best.
     fn join_leftovers(&self, sets: &mut Sets, small: f64) -> Result<()> {
-        let mut sizes = filled(0.0, self.patches.len())?;
-        for (number, patch) in (0..).zip(&self.patches) {
-            sizes[sets.find(number) as usize] += patch.size;
-        }
-        let mut perimeters = filled(0.0, self.patches.len())?;
-        for border in &self.borders {
-            let [a, b] = border.ends.map(|end| sets.find(end) as usize);
-            if a != b {
-                perimeters[a] += border.length;
-                perimeters[b] += border.length;
-            }
-        }
+        let outlines = self.outlines(sets)?;
         let mut appeals = BTreeMap::<[u32; 2], f64>::new();
-        for border in &self.borders {
-            let [a, b] = border.ends.map(|end| sets.find(end));
-            let pair = if sizes[a as usize] < sizes[b as usize] {
-                [a, b]
+        for (ends, border) in &self.borders {
+            let [a, b] = ends.map(|end| sets.find(end));
+            let smaller = outlines[a as usize].size < outlines[b as usize].size;
+            let pair = if smaller { [a, b] } else { [b, a] };
+            let outline = outlines[pair[0] as usize];
+            let rim = outline.width() < RIM_WIDTH * self.thin()
+                && border.closed >= RIM_CONTACT * outline.perimeter;
+            let leftover = if border.closed > TOUCHING * border.length {
+                outline.size < small || rim
             } else {
-                [b, a]
-            };
-            let size = sizes[pair[0] as usize];
-            let rim = width(size, perimeters[pair[0] as usize]) < 0.7 * self.thin();
-            let leftover = if border.closed > 0.3 {
-                size < small || rim
-            } else {
-                size < 0.5 * small
+                outline.size < ACROSS_JUMP * small
             };
             if a != b && leftover {
-                *appeals.entry(pair).or_default() +=
-                    border.length * (border.closed + 0.02) / (border.angle + 30.0);
+                *appeals.entry(pair).or_default() += (border.closed
+                    + LEFTOVER_JUMP * border.length)
+                    / (border.angle() + LEFTOVER_ANGLE);
             }
         }
         let appeals = collected(appeals.into_iter())?;
@@ -290,9 +333,4 @@ impl Shell {
         }
         Ok(())
     }
-}
-
-/// The mean width of a strip. Counting pixel sides overstates a slanted border's length by 4/π.
-fn width(size: f64, perimeter: f64) -> f64 {
-    8.0 / std::f64::consts::PI * size / perimeter
 }

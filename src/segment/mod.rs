@@ -1,14 +1,18 @@
 //! Segmentation of range images: plane units under an abstraction tree.
 //!
-//! The caller runs the layers. A [`Patchwork`] starts from tiles or from a map's closed nodes, takes
+//! The caller runs the layers over a [`Whitened`] frame.
+//! A [`Patchwork`] starts from tiles or from a map's closed nodes, takes
 //! turns at [`Patchwork::fuse`] and [`Patchwork::compete`], settles into planes, and then groups them
 //! into surfaces and objects. All distances are in standard deviations of the frame's own noise.
 
+mod agglomerate;
 mod bits;
 mod borders;
 mod compete;
 mod coplanar;
+mod fitted;
 mod fuse;
+mod grid;
 mod grouping;
 mod least_squares;
 mod mosaic;
@@ -18,14 +22,18 @@ mod plane;
 mod quadric;
 mod regions;
 mod sets;
+mod shell;
 #[cfg(test)]
 mod tests;
+mod touches;
 mod tree;
+mod unwarp;
 mod whitened;
 
 pub use coplanar::coplanar_groups;
-pub use grouping::Contact;
 pub use multilayer::{Vector, feature_vectors, spreads, train_layer};
 pub use patchwork::Patchwork;
 pub use regions::{Region, regions};
+pub use shell::Contact;
 pub use tree::{Tree, plane_misfits};
+pub use whitened::Whitened;

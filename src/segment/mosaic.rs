@@ -2,13 +2,17 @@
 //!
 //! Most tiles hold one piece. So relabelling, connected components and the graph of which units
 //! touch cost a few bit operations per tile, where a label image would cost some per pixel.
+//!
+//! Each district joins its own pieces into *parts*, in parallel. What is left for one thread is to
+//! join the few parts across the districts' borders into units.
 
 use std::ops::Range;
 
 use fearless_simd::dispatch;
 
-use super::bits::{self, Piece, TILE};
-use super::fuse::Link;
+use super::bits::{self, Piece, Side, TILE};
+use super::fuse::{Link, merge_parallel};
+use super::grid::{DISTRICT_TILES, Grid, Place};
 use super::plane::Moments;
 use super::sets::Sets;
 use super::whitened::Whitened;
@@ -18,8 +22,6 @@ use crate::parallel::Runner;
 
 /// The unit of a piece that belongs to none yet.
 pub const NO_UNIT: u32 = u32::MAX;
-/// The tiles in one job.
-const JOB: usize = 128;
 
 /// What is known about a piece's pixels, or a unit's.
 #[derive(Debug, Clone, Copy, Default)]
@@ -29,84 +31,309 @@ pub struct Evidence {
     pub gain: f64,
 }
 
-/// The pieces of a run of tiles, as one job finds them.
-pub struct Batch {
-    pub pieces: Vec<Piece>,
-    pub evidence: Vec<Evidence>,
+impl Evidence {
+    #[inline(always)]
+    fn add(&mut self, other: &Self) {
+        self.moments += &other.moments;
+        self.gain += other.gain;
+    }
 }
 
-impl Batch {
-    /// Adds a piece.
+/// The pieces of one district as they are found, in the order of their tiles.
+pub struct Draft {
+    pieces: Vec<Piece>,
+    evidence: Vec<Evidence>,
+}
+
+impl Draft {
+    /// Adds a piece, unless it is all holes. Those of one `unit` that touch will stay together.
     #[inline(always)]
     pub fn push(&mut self, tile: usize, mask: u64, unit: u32, moments: Moments, gain: f32) {
-        let (tile, gain) = (tile as u32, gain.into());
-        self.pieces.push(Piece { mask, tile, unit });
-        self.evidence.push(Evidence { moments, gain });
+        if moments.count > 0.0 {
+            let (tile, gain) = (tile as u32, gain.into());
+            self.pieces.push(Piece { mask, tile, unit });
+            self.evidence.push(Evidence { moments, gain });
+        }
+    }
+}
+
+/// Connected sets of pixels, and their borders.
+#[derive(Default)]
+pub struct Graph {
+    pub units: Vec<Evidence>,
+    /// Two units may be listed more than once.
+    pub links: Vec<Link>,
+    /// The unit that each one's pieces were drafted with.
+    pub origins: Vec<u32>,
+}
+
+impl Graph {
+    /// Makes one unit of each set. Returns the former units, after each one's new number.
+    fn contract(&mut self, sets: Sets) -> Result<(Vec<u32>, Vec<Evidence>)> {
+        let (numbers, count) = sets.numbered();
+        let mut units = filled(Evidence::default(), count)?;
+        let mut origins = filled(NO_UNIT, count)?;
+        for ((unit, &origin), &number) in self.units.iter().zip(&self.origins).zip(&numbers) {
+            units[number as usize].add(unit);
+            origins[number as usize] = origin;
+        }
+        for link in &mut self.links {
+            link.ends = link.ends.map(|end| numbers[end as usize]);
+        }
+        self.origins = origins;
+        Ok((numbers, std::mem::replace(&mut self.units, units)))
+    }
+}
+
+/// Two pieces that touch.
+pub struct Adjacent {
+    /// With the units that they belong to.
+    pub pieces: [Piece; 2],
+    /// Their places in [`Mosaic::pieces`].
+    pub indices: [u32; 2],
+    /// Where the second lies from the first.
+    pub side: Side,
+    /// In pixel sides.
+    pub length: u32,
+}
+
+struct District {
+    /// Their `unit` is the number of their part within the district.
+    pieces: Vec<Piece>,
+    /// Where each slot's pieces start, and then their number.
+    starts: [u16; DISTRICT_TILES + 1],
+    /// The number of parts and of pieces in the districts before it.
+    first_part: u32,
+    first_piece: u32,
+}
+
+impl District {
+    #[inline(always)]
+    fn range(&self, slot: usize) -> Range<usize> {
+        self.starts[slot].into()..self.starts[slot + 1].into()
     }
 
-    /// Runs `find` on every run of tiles.
-    pub fn collect(
+    /// Calls `visit` with the indices of each two pieces that touch, of which the second lies in
+    /// this district's `slot` and the first in `other`'s.
+    #[inline(always)]
+    fn contacts(
+        &self,
+        slot: usize,
+        (other, other_slot): (&Self, usize),
+        side: Side,
+        mut visit: impl FnMut(usize, usize, u32) -> Result<()>,
+    ) -> Result<()> {
+        for b in self.range(slot) {
+            let mut candidates = other.range(other_slot);
+            if let Side::Within = side {
+                candidates.end = b;
+            }
+            for a in candidates {
+                let length = bits::contact(other.pieces[a].mask, self.pieces[b].mask, side);
+                if length > 0 {
+                    visit(a, b, length)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Joins the pieces of a draft into parts.
+    #[inline(always)]
+    fn new(grid: &Grid, number: usize, draft: &mut Draft) -> Result<(Self, Graph)> {
+        let mut district = Self {
+            pieces: collected(draft.pieces.drain(..))?,
+            starts: [0; DISTRICT_TILES + 1],
+            first_part: 0,
+            first_piece: 0,
+        };
+        let mut end = 0;
+        for place in grid.places(number) {
+            let tile = grid.tile(place) as u32;
+            while district
+                .pieces
+                .get(end)
+                .is_some_and(|piece| piece.tile == tile)
+            {
+                end += 1;
+            }
+            district.starts[grid.locate(place).1 + 1] = end as u16;
+        }
+        for slot in 0..DISTRICT_TILES {
+            district.starts[slot + 1] = district.starts[slot + 1].max(district.starts[slot]);
+        }
+
+        let pieces = &district.pieces;
+        let (mut sets, mut links) = (Sets::new(pieces.len())?, reserved(2 * pieces.len())?);
+        for place in grid.places(number) {
+            let slot = grid.locate(place).1;
+            for (other, side) in grid.before(place).into_iter().flatten() {
+                let (other, other_slot) = grid.locate(other);
+                if other != number {
+                    continue;
+                }
+                district.contacts(
+                    slot,
+                    (&district, other_slot),
+                    side,
+                    #[inline(always)]
+                    |a, b, length| {
+                        if pieces[a].unit != pieces[b].unit || pieces[a].unit == NO_UNIT {
+                            return push(&mut links, Link::new(a as u32, b as u32, length));
+                        }
+                        sets.join(a as u32, b as u32);
+                        Ok(())
+                    },
+                )?;
+            }
+        }
+        let mut parts = Graph {
+            units: std::mem::take(&mut draft.evidence),
+            links,
+            origins: collected(pieces.iter().map(|piece| piece.unit))?,
+        };
+        let numbers;
+        (numbers, draft.evidence) = parts.contract(sets)?;
+        draft.evidence.clear();
+        district.relabel(&numbers);
+        merge_parallel(&mut parts.links);
+        Ok((district, parts))
+    }
+
+    fn relabel(&mut self, parts: &[u32]) {
+        for (piece, &part) in self.pieces.iter_mut().zip(parts) {
+            piece.unit = part;
+        }
+    }
+}
+
+/// The pieces of all tiles.
+#[derive(Default)]
+pub struct Mosaic {
+    grid: Grid,
+    districts: Vec<District>,
+    /// Each part's unit.
+    unit_of: Vec<u32>,
+}
+
+impl Mosaic {
+    /// Runs `find` on each district's tiles, and gives each connected set of pieces that were drafted
+    /// with one unit its own number, and each piece without a unit too.
+    ///
+    /// `simplify` may first fuse some parts of a district, and then returns each one's new number.
+    pub fn new(
         frame: &Whitened,
         runner: &Runner,
-        find: impl Fn(Range<usize>, &mut Self) + Sync,
-    ) -> Result<Vec<Self>> {
-        let tiles = frame.tiles[0] * frame.tiles[1];
-        let mut batches = reserved(tiles.div_ceil(JOB))?;
-        // Each thread has room for the most pieces that a job can find, so `push` never allocates.
+        find: impl Fn(&[usize], &mut Draft) + Sync,
+        simplify: impl Fn(&mut Graph) -> Result<Option<Vec<u32>>> + Sync,
+    ) -> Result<(Self, Graph)> {
+        let grid = frame.grid;
+        let (mut districts, mut found) = (reserved(grid.districts())?, reserved(grid.districts())?);
+        // Each thread has room for the most pieces that a district can have, so `push` never allocates.
         let room = || {
-            Ok(Self {
-                pieces: reserved(JOB * TILE * TILE)?,
-                evidence: reserved(JOB * TILE * TILE)?,
+            Ok(Draft {
+                pieces: reserved(DISTRICT_TILES * TILE * TILE)?,
+                evidence: reserved(DISTRICT_TILES * TILE * TILE)?,
             })
         };
-        let job = |found: &mut Self, first: usize| {
-            find(first..tiles.min(first + JOB), found);
-            Ok(Self {
-                pieces: collected(found.pieces.drain(..))?,
-                evidence: collected(found.evidence.drain(..))?,
-            })
+        let job = |draft: &mut Draft, number: usize| {
+            let (mut tiles, mut count) = ([0; DISTRICT_TILES], 0);
+            for place in grid.places(number) {
+                (tiles[count], count) = (grid.tile(place), count + 1);
+            }
+            find(&tiles[..count], draft);
+            let (mut district, mut parts) =
+                dispatch!(runner.level(), _simd => District::new(&grid, number, draft))?;
+            if let Some(numbers) = simplify(&mut parts)? {
+                for piece in &mut district.pieces {
+                    piece.unit = numbers[piece.unit as usize];
+                }
+            }
+            Ok((district, parts))
         };
-        runner.reduce((0..tiles).step_by(JOB), room, job, |batch| {
-            push(&mut batches, batch)
-        })?;
-        Ok(batches)
+        let (mut part_count, mut piece_count) = (0, 0);
+        runner.reduce(
+            0..grid.districts(),
+            room,
+            job,
+            |(mut district, parts): (District, Graph)| {
+                (district.first_part, district.first_piece) = (part_count, piece_count);
+                part_count += parts.units.len() as u32;
+                piece_count += district.pieces.len() as u32;
+                push(&mut districts, district)?;
+                push(&mut found, parts)
+            },
+        )?;
+        let mut mosaic = Self {
+            grid,
+            districts,
+            unit_of: collected(0..part_count)?,
+        };
+        let graph = mosaic.connect(&found, runner)?;
+        Ok((mosaic, graph))
     }
 
-    /// The pieces of all batches.
-    pub fn pieces(batches: &[Self]) -> Result<Vec<Piece>> {
-        let mut pieces = reserved(batches.iter().map(|batch| batch.pieces.len()).sum())?;
-        batches
-            .iter()
-            .for_each(|batch| pieces.extend_from_slice(&batch.pieces));
-        Ok(pieces)
-    }
-
-    /// The moments of the labels 1 to `count`, from the pieces of a label image.
-    pub fn moments_by_label(batches: &[Self], count: usize) -> Result<Vec<Moments>> {
-        let mut sums = filled(Moments::default(), count)?;
-        for (piece, evidence) in batches
-            .iter()
-            .flat_map(|batch| batch.pieces.iter().zip(&batch.evidence))
-        {
-            let sum = sums.get_mut(piece.unit as usize);
-            *sum.ok_or_else(|| Error::invalid("a label is above the number of regions"))? +=
-                &evidence.moments;
+    /// Joins the districts' parts, which so far are each a unit.
+    fn connect(&mut self, found: &[Graph], runner: &Runner) -> Result<Graph> {
+        let count = self.unit_of.len();
+        let mut graph = Graph {
+            units: reserved(count)?,
+            links: reserved(2 * count)?,
+            origins: reserved(count)?,
+        };
+        for parts in found {
+            graph.origins.extend_from_slice(&parts.origins);
         }
-        Ok(sums)
+        let mut sets = Sets::new(count)?;
+        let job = |(): &mut (), number: usize| {
+            let mut links = reserved(DISTRICT_TILES)?;
+            dispatch!(runner.level(), _simd => self.contacts::<false>(number, #[inline(always)] |contact| {
+                let [a, b] = contact.pieces;
+                push(&mut links, Link::new(a.unit, b.unit, contact.length))
+            }))?;
+            merge_parallel(&mut links);
+            Ok((number, links))
+        };
+        runner.reduce(
+            0..found.len(),
+            || Ok(()),
+            job,
+            |(number, outer): (usize, Vec<Link>)| {
+                graph.units.extend_from_slice(&found[number].units);
+                for mut link in found[number].links.iter().copied() {
+                    link.ends = link
+                        .ends
+                        .map(|part| part + self.districts[number].first_part);
+                    push(&mut graph.links, link)?;
+                }
+                for link in outer {
+                    let [a, b] = link.ends.map(|part| graph.origins[part as usize]);
+                    if a == b && a != NO_UNIT {
+                        sets.join(link.ends[0], link.ends[1]);
+                    } else {
+                        push(&mut graph.links, link)?;
+                    }
+                }
+                Ok(())
+            },
+        )?;
+        (self.unit_of, _) = graph.contract(sets)?;
+        Ok(graph)
     }
 
-    /// The pieces of a label image. Label 0 and holes are left out.
-    pub fn of_labels(frame: &Whitened, labels: &[i32], runner: &Runner) -> Result<Vec<Self>> {
+    /// The connected parts of a label image, without the label 0. Their origins count from 0.
+    pub fn of_labels(frame: &Whitened, labels: &[i32], runner: &Runner) -> Result<(Self, Graph)> {
         if labels.len() != frame.pixels() {
             return Err(Error::invalid("the labels must have the image's shape"));
         }
-        Self::collect(frame, runner, |tiles, batch| {
-            dispatch!(runner.level(), simd => for tile in tiles {
-                let ((top, left), mut rest) = (frame.corner(tile), frame.present(tile));
+        let find = |tiles: &[usize], draft: &mut Draft| {
+            dispatch!(runner.level(), simd => for &tile in tiles {
+                let ((top, left), mut rest) = (frame.corner(tile), frame.measured(tile));
                 let mut local = [0; TILE * TILE];
                 for (j, i) in bits::pixels(rest) {
                     local[j * TILE + i] = labels[(top + j) * frame.width + left + i];
                 }
+                let mut holes = frame.present(tile) & !rest;
                 while rest != 0 {
                     let label = local[rest.trailing_zeros() as usize];
                     let mut same = 0;
@@ -114,175 +341,169 @@ impl Batch {
                         same |= u64::from(other == label) << bit;
                     }
                     rest &= !same;
+                    same |= bits::around(same) & holes;
+                    holes &= !same;
                     while label > 0 && same != 0 {
                         let mask = bits::take_component(&mut same);
                         let moments = frame.moments(simd, tile, mask);
-                        batch.push(tile, mask, label as u32 - 1, moments, f32::INFINITY);
+                        draft.push(tile, mask, label as u32 - 1, moments, f32::INFINITY);
                     }
                 }
             })
-        })
-    }
-}
-
-/// The pieces of all tiles.
-#[derive(Default)]
-pub struct Mosaic {
-    pub pieces: Vec<Piece>,
-    /// Where each tile's pieces start, and then their number.
-    starts: Vec<u32>,
-    across: usize,
-}
-
-impl Mosaic {
-    /// `pieces` are in the order of their tiles.
-    pub fn new(frame: &Whitened, pieces: Vec<Piece>) -> Result<Self> {
-        let mut mosaic = Self {
-            pieces,
-            starts: filled(0, frame.tiles[0] * frame.tiles[1] + 1)?,
-            across: frame.tiles[1],
         };
-        mosaic.index();
-        Ok(mosaic)
+        Self::new(frame, runner, find, |_| Ok(None))
     }
 
-    fn index(&mut self) {
-        self.starts.fill(0);
-        for piece in &self.pieces {
-            self.starts[piece.tile as usize + 1] += 1;
-        }
-        let mut total = 0;
-        for start in &mut self.starts {
-            total += *start;
-            *start = total;
-        }
-    }
-
+    /// A piece of a district, with the unit that it belongs to.
     #[inline(always)]
-    fn range(&self, tile: usize) -> Range<usize> {
-        self.starts[tile] as usize..self.starts[tile + 1] as usize
+    fn resolved(&self, district: &District, piece: &Piece) -> Piece {
+        let unit = self.unit_of[(district.first_part + piece.unit) as usize];
+        Piece { unit, ..*piece }
     }
 
     /// The pieces of one tile.
     #[inline(always)]
-    pub fn tile(&self, tile: usize) -> &[Piece] {
-        &self.pieces[self.range(tile)]
+    pub fn pieces_at(&self, place: Place) -> impl Iterator<Item = Piece> {
+        let (number, slot) = self.grid.locate(place);
+        let district = &self.districts[number];
+        let pieces = district.pieces[district.range(slot)].iter();
+        pieces.map(
+            #[inline(always)]
+            move |piece| self.resolved(district, piece),
+        )
     }
 
-    /// Calls `visit` with the indices of each two pieces that touch, and the length of their border.
-    #[inline(always)]
-    pub fn for_each_contact(
-        &self,
-        runner: &Runner,
-        mut visit: impl FnMut(usize, usize, u32) -> Result<()>,
-    ) -> Result<()> {
-        macro_rules! touch {
-            ($a:expr, $b:expr, $length:expr) => {
-                if let length @ 1.. = $length {
-                    visit($a, $b, length)?;
-                }
-            };
+    /// All pieces, district by district.
+    pub fn pieces(&self) -> Result<Vec<Piece>> {
+        let mut pieces = reserved(self.districts.iter().map(|d| d.pieces.len()).sum())?;
+        for district in &self.districts {
+            pieces.extend(
+                district
+                    .pieces
+                    .iter()
+                    .map(|piece| self.resolved(district, piece)),
+            );
         }
-        for first in (0..self.starts.len() - 1).step_by(self.across) {
-            if first / self.across % 64 == 63 {
-                runner.check()?;
-            }
-            for tile in first..first + self.across {
-                let own = self.range(tile);
-                let left = if tile > first {
-                    self.range(tile - 1)
-                } else {
-                    0..0
-                };
-                let above = if first > 0 {
-                    self.range(tile - self.across)
-                } else {
-                    0..0
-                };
-                for b in own.clone() {
-                    let mask = self.pieces[b].mask;
-                    for a in above.clone() {
-                        touch!(a, b, bits::contact_down(self.pieces[a].mask, mask));
-                    }
-                    for a in left.clone() {
-                        touch!(a, b, bits::contact_across(self.pieces[a].mask, mask));
-                    }
-                    for a in own.start..b {
-                        touch!(a, b, bits::contact_within(self.pieces[a].mask, mask));
-                    }
+        Ok(pieces)
+    }
+
+    /// Visits each two pieces that touch, of which the second lies in a district. Without `INNER`,
+    /// the first must lie outside it.
+    #[inline(always)]
+    pub fn contacts<const INNER: bool>(
+        &self,
+        number: usize,
+        mut visit: impl FnMut(Adjacent) -> Result<()>,
+    ) -> Result<()> {
+        let district = &self.districts[number];
+        for place in self.grid.places(number) {
+            let slot = self.grid.locate(place).1;
+            for (other, side) in self.grid.before(place).into_iter().flatten() {
+                let (other_number, other_slot) = self.grid.locate(other);
+                if !INNER && other_number == number {
+                    continue;
                 }
+                let other = &self.districts[other_number];
+                district.contacts(
+                    slot,
+                    (other, other_slot),
+                    side,
+                    #[inline(always)]
+                    |a, b, length| {
+                        visit(Adjacent {
+                            pieces: [
+                                self.resolved(other, &other.pieces[a]),
+                                self.resolved(district, &district.pieces[b]),
+                            ],
+                            indices: [
+                                other.first_piece + a as u32,
+                                district.first_piece + b as u32,
+                            ],
+                            side,
+                            length,
+                        })
+                    },
+                )?;
             }
         }
         Ok(())
     }
 
-    /// Gives each connected part of a unit its own number, and each piece without a unit too.
-    /// Returns how many there are, and their borders; two units may be listed more than once.
-    pub fn connect(&mut self, runner: &Runner) -> Result<(usize, Vec<Link>)> {
-        let mut sets = Sets::new(self.pieces.len())?;
-        let mut links = reserved(self.pieces.len())?;
-        dispatch!(runner.level(), _simd => {
-            self.for_each_contact(runner, #[inline(always)] |a, b, length| {
-                let unit = self.pieces[a].unit;
-                if unit != self.pieces[b].unit || unit == NO_UNIT {
-                    return push(&mut links, Link::new(a as u32, b as u32, length));
-                }
-                sets.join(a as u32, b as u32);
-                Ok(())
-            })
-        })?;
-        let (numbers, count) = sets.numbered();
-        for (piece, &number) in self.pieces.iter_mut().zip(&numbers) {
-            piece.unit = number;
-        }
-        for link in &mut links {
-            link.ends = link.ends.map(|piece| numbers[piece as usize]);
-        }
-        Ok((count, links))
-    }
-
-    /// Renumbers the units. Those that become [`NO_UNIT`] are removed.
+    /// Renumbers the units. Those that become [`NO_UNIT`] must be removed next.
     pub fn renumber(&mut self, numbers: &[u32]) {
-        let before = self.pieces.len();
-        self.pieces.retain_mut(|piece| {
-            piece.unit = numbers[piece.unit as usize];
-            piece.unit != NO_UNIT
-        });
-        if self.pieces.len() < before {
-            self.index();
+        for unit in self.unit_of.iter_mut().filter(|unit| **unit != NO_UNIT) {
+            *unit = numbers[*unit as usize];
         }
     }
 
-    /// Writes `label` of each piece's index to its pixels, and 0 elsewhere.
+    /// Removes the pieces of [`NO_UNIT`].
+    pub fn remove_unowned(&mut self) {
+        let mut piece_count = 0;
+        for district in &mut self.districts {
+            let units = &self.unit_of[district.first_part as usize..];
+            let owned = |piece: &Piece| units[piece.unit as usize] != NO_UNIT;
+            if !district.pieces.iter().all(owned) {
+                let mut starts = [0; DISTRICT_TILES + 1];
+                for slot in 0..DISTRICT_TILES {
+                    let kept = district.pieces[district.range(slot)]
+                        .iter()
+                        .filter(|p| owned(p));
+                    starts[slot + 1] = starts[slot] + kept.count() as u16;
+                }
+                district.starts = starts;
+                district.pieces.retain(owned);
+            }
+            district.first_piece = piece_count;
+            piece_count += district.pieces.len() as u32;
+        }
+    }
+
+    /// Writes a label to each piece's pixels, and 0 elsewhere. `label` is given the piece's place in
+    /// [`Self::pieces`] and its unit.
     pub fn paint(
         &self,
         frame: &Whitened,
-        label: impl Fn(usize) -> i32 + Sync,
+        label: impl Fn(usize, u32) -> i32 + Sync,
         labels: &mut [i32],
         runner: &Runner,
     ) -> Result<()> {
-        let (width, bands) = (frame.width, (4 * JOB).div_ceil(self.across));
-        runner.for_each(labels.chunks_mut(bands * TILE * width).enumerate(), |(job, rows)| {
-            dispatch!(runner.level(), _simd => {
-                for (band, rows) in (job * bands..).zip(rows.chunks_mut(TILE * width)) {
-                    for (tile, left) in (band * self.across..).zip((0..width).step_by(TILE)) {
-                        let mut local = [0; TILE * TILE];
-                        for index in self.range(tile) {
-                            let (mask, label) = (self.pieces[index].mask, label(index));
-                            for (bit, value) in local.iter_mut().enumerate() {
-                                *value = if mask & (1 << bit) != 0 { label } else { *value };
-                            }
-                        }
-                        for (row, local) in rows.chunks_mut(width).zip(local.as_chunks::<TILE>().0) {
-                            match row[left..].first_chunk_mut() {
-                                Some(whole) => *whole = *local,
-                                None => row[left..].copy_from_slice(&local[..width - left]),
-                            }
-                        }
+        if labels.len() != frame.pixels() {
+            return Err(Error::invalid("the labels must have the image's shape"));
+        }
+        let width = frame.width;
+        runner.for_each(labels.chunks_mut(TILE * width).enumerate(), |(band, rows)| {
+            dispatch!(runner.level(), _simd => for (col, left) in (0..width).step_by(TILE).enumerate() {
+                let (number, slot) = self.grid.locate([band, col]);
+                let (district, mut local) = (&self.districts[number], [0; TILE * TILE]);
+                for index in district.range(slot) {
+                    let piece = self.resolved(district, &district.pieces[index]);
+                    let mask = piece.mask & frame.measured(piece.tile as usize);
+                    let label = label(district.first_piece as usize + index, piece.unit);
+                    for (bit, value) in local.iter_mut().enumerate() {
+                        *value = if mask & (1 << bit) != 0 { label } else { *value };
+                    }
+                }
+                for (row, local) in rows.chunks_mut(width).zip(local.as_chunks::<TILE>().0) {
+                    match row[left..].first_chunk_mut() {
+                        Some(whole) => *whole = *local,
+                        None => row[left..].copy_from_slice(&local[..width - left]),
                     }
                 }
             });
             Ok(())
         })
+    }
+}
+
+impl Graph {
+    /// The moments of the labels 1 to `count`, for the graph of [`Mosaic::of_labels`].
+    pub fn moments_by_label(&self, count: usize) -> Result<Vec<Moments>> {
+        let mut sums = filled(Moments::default(), count)?;
+        for (unit, &origin) in self.units.iter().zip(&self.origins) {
+            let sum = sums.get_mut(origin as usize);
+            *sum.ok_or_else(|| Error::invalid("a label is above the number of regions"))? +=
+                &unit.moments;
+        }
+        Ok(sums)
     }
 }

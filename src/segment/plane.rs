@@ -12,9 +12,10 @@ use crate::surface::vector::dot;
 /// Keeps the fit of a single row of pixels finite. It is far below what any real unit resolves.
 const RIDGE: f64 = 1e-13;
 
-/// The χ² that a plane's three parameters may save by chance, for independent noise.
+/// The χ² that a plane's three parameters may save by chance, for independent noise: once in
+/// 6,000 times.
 pub const CHANCE: f64 = 20.0;
-/// A plane does not fit pixels whose mean r² is above this.
+/// A plane does not fit pixels whose mean r² is above this: about 2.5 σ.
 pub const POOR_FIT: f64 = 6.0;
 
 /// Σ h hᵀ over some pixels.
@@ -104,17 +105,38 @@ impl Moments {
         a * (a * xx + 2.0 * (b * xy + c * xz)) + b * (b * yy + 2.0 * c * yz) + c * c * zz
     }
 
+    /// The pixels' typical h.
+    #[inline(always)]
+    pub fn mean(&self, perspective: bool) -> [f64; 4] {
+        let [xx, _, xz, yy, yz, zz, xk, yk, zk, kk] = self.sums;
+        // The mean is weighted by a part of h that is positive at every pixel: k, or d₂ = 1.
+        let [x, y, z, k] = if perspective {
+            [xk, yk, zk, kk]
+        } else {
+            [xz, yz, zz, zk]
+        };
+        let scale = ((xx + yy + zz) / (self.count * dot([x, y, z], [x, y, z]))).sqrt();
+        [x * scale, y * scale, z * scale, k * scale]
+    }
+
     /// The pixels' typical ray, divided by their typical σ.
     #[inline(always)]
     pub fn mean_ray(&self, perspective: bool) -> [f64; 3] {
-        let [xx, _, xz, yy, yz, zz, xk, yk, zk, _] = self.sums;
-        // Either weight is positive at every pixel.
-        let sum = if perspective {
-            [xk, yk, zk]
-        } else {
-            [xz, yz, zz]
-        };
-        let scale = ((xx + yy + zz) / (self.count * dot(sum, sum))).sqrt();
-        [sum[0] * scale, sum[1] * scale, sum[2] * scale]
+        let [x, y, z, _] = self.mean(perspective);
+        [x, y, z]
     }
+
+    /// The moments after each h is multiplied by `factor`.
+    pub fn scaled(&self, factor: f64) -> Self {
+        Self {
+            sums: self.sums.map(|sum| sum * factor * factor),
+            count: self.count,
+        }
+    }
+}
+
+/// By how many standard deviations the pixel h lies in front of a plane.
+#[inline(always)]
+pub fn residual([x, y, z, k]: [f64; 4], plane: [f64; 3]) -> f64 {
+    k - dot(plane, [x, y, z])
 }

@@ -36,7 +36,7 @@ const SUMS: usize = 45;
 /// Three more terms save this much χ² by chance once in a hundred times.
 const PENALTY: f64 = 12.0;
 /// The pieces in one job.
-const JOB: usize = 512;
+const JOB: usize = 64;
 
 /// The moments of a curved unit.
 #[derive(Debug, Clone, Copy)]

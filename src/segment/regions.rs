@@ -7,13 +7,13 @@
 use super::bits::{self, Piece};
 use super::borders::Patch;
 use super::least_squares::Eliminated;
-use super::mosaic::Batch;
+use super::mosaic::Mosaic;
 use super::quadric::Quadric;
 use super::whitened::Whitened;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::parallel::Runner;
 use crate::surface::vector::{axes_around, dot, minus};
-use crate::surface::{Noise, RangeImage, SurfaceType};
+use crate::surface::{RangeImage, SurfaceType};
 
 /// A region whose normal turns by less than this across it is flat, in radians.
 const FLAT: f64 = 0.17;
@@ -42,22 +42,26 @@ pub struct Region {
 /// The regions with the labels 1 to `count`.
 pub fn regions(
     image: RangeImage,
-    noise: &Noise,
+    frame: &Whitened,
     labels: &[i32],
     count: usize,
     runner: &Runner,
 ) -> Result<Vec<Region>> {
-    let frame = Whitened::new(image, noise, runner)?;
-    let batches = Batch::of_labels(&frame, labels, runner)?;
-    let planes = Batch::moments_by_label(&batches, count)?;
-    let mut pieces = Batch::pieces(&batches)?;
-    drop(batches);
+    if frame.shape() != [image.height, image.width] {
+        return Err(Error::invalid("the frame must be the image's"));
+    }
+    let (mosaic, graph) = Mosaic::of_labels(frame, labels, runner)?;
+    let planes = graph.moments_by_label(count)?;
+    let mut pieces = mosaic.pieces()?;
+    for piece in &mut pieces {
+        piece.unit = graph.origins[piece.unit as usize];
+    }
     pieces.sort_unstable_by_key(|piece| (piece.unit, piece.tile, piece.mask));
-    let quadrics = Quadric::of_units(&frame, &pieces, planes.into_iter(), runner)?;
+    let quadrics = Quadric::of_units(frame, &pieces, planes.into_iter(), runner)?;
     runner.map(quadrics.iter().zip(0..), |(quadric, unit)| {
         let own = &pieces[pieces.partition_point(|piece| piece.unit < unit)..];
         let own = &own[..own.partition_point(|piece| piece.unit == unit)];
-        describe(image, &frame, own, quadric, runner)
+        describe(image, frame, own, quadric, runner)
     })
 }
 
@@ -79,7 +83,8 @@ fn describe(
             runner.check()?;
         }
         let (top, left) = frame.corner(piece.tile as usize);
-        for (row, col) in bits::pixels(piece.mask).map(|(j, i)| (top + j, left + i)) {
+        let measured = piece.mask & frame.measured(piece.tile as usize);
+        for (row, col) in bits::pixels(measured).map(|(j, i)| (top + j, left + i)) {
             bounds = [
                 bounds[0].min(row),
                 bounds[1].min(col),

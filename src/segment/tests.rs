@@ -1,6 +1,7 @@
 use fearless_simd::{dispatch, f32x16, prelude::*};
 use proptest::prelude::*;
 
+use super::bits::{THIN_HOLE, bridged};
 use super::compete::{wide_rows, window_sums};
 use super::fuse::Model;
 use super::quadric::Quadric;
@@ -28,10 +29,10 @@ fn heights(z: &[f32], shape: [usize; 2]) -> RangeImage<'_> {
 }
 
 /// Each pixel's unit, counted from 1.
-fn units(patchwork: &Patchwork, runner: &Runner) -> Vec<i32> {
-    let mut labels = vec![-1; patchwork.frame.pixels()];
+fn units(frame: &Whitened, patchwork: &Patchwork, runner: &Runner) -> Vec<i32> {
+    let mut labels = vec![-1; frame.pixels()];
     let table: Vec<i32> = (1..=patchwork.units.len() as i32).collect();
-    patchwork.paint(&table, &mut labels, runner).unwrap();
+    patchwork.paint(frame, &table, &mut labels, runner).unwrap();
     labels
 }
 
@@ -61,15 +62,16 @@ proptest! {
     #![proptest_config(crate::rng::seeded_cases(48))]
 
     #[test]
-    fn units_borders_and_moments_match_a_label_image(height in 1..28usize, width in 1..36usize, seed: u64) {
+    fn units_borders_and_moments_match_a_label_image(height in 1..44usize, width in 1..150usize, seed: u64) {
         let (mut rng, pixels) = (Rng::new(seed), height * width);
         let labels: Vec<i32> = (0..pixels).map(|_| [0, 1, 1, 1, 1, 2, 2, 3][rng.below(8)]).collect();
         let z: Vec<f32> = (0..pixels).map(|_| rng.normal() as f32).collect();
         let names = naive_components(&labels, width);
         for (_, level) in available_levels() {
             let runner = Runner::new(2).with_level(level);
-            let patchwork = Patchwork::new(heights(&z, [height, width]), &UNIT_NOISE, Some(&labels), Some(1), &runner).unwrap();
-            let units = units(&patchwork, &runner);
+            let frame = Whitened::new(heights(&z, [height, width]), &UNIT_NOISE, &runner).unwrap();
+            let patchwork = Patchwork::new(&frame, Some(&labels), &runner).unwrap();
+            let units = units(&frame, &patchwork, &runner);
             let components = (0..pixels).filter(|&at| labels[at] > 0 && names[at] == at).count();
             prop_assert_eq!(patchwork.units.len(), components);
             prop_assert!((0..pixels).all(|at| units[at] == units[names[at]] && (units[at] > 0) == (labels[at] > 0)));
@@ -80,13 +82,34 @@ proptest! {
             let plane = [0.3, -2.0, 0.5];
             let mut misfits = vec![0.0; components];
             for at in (0..pixels).filter(|&at| units[at] > 0) {
-                let [x, y, per_sigma] = patchwork.frame.ray(at / width, at % width);
+                let [x, y, per_sigma] = frame.ray(at / width, at % width);
                 let residual = (f64::from(z[at]) - plane[2]) * per_sigma - plane[0] * x - plane[1] * y;
                 misfits[units[at] as usize - 1] += residual * residual;
             }
             for (unit, misfit) in patchwork.units.iter().zip(misfits) {
                 prop_assert!((unit.moments.misfit_of(plane) - misfit).abs() < 1e-5 * (1.0 + misfit));
             }
+        }
+    }
+
+    #[test]
+    fn thin_holes_are_bridged_as_a_plain_search_finds_them(masks: [[u64; 2]; 5]) {
+        let [own, left, right, above, below] = masks.map(|[a, b]| a & b);
+        let filled = bridged(own, [left, right, above, below]);
+        let measured = |row: i32, col: i32| {
+            let tile = match (row, col) {
+                (..0, _) => above,
+                (8.., _) => below,
+                (_, ..0) => left,
+                (_, 8..) => right,
+                _ => own,
+            };
+            tile >> (8 * row.rem_euclid(8) + col.rem_euclid(8)) & 1 == 1
+        };
+        for (row, col) in (0..64).map(|bit| (bit / 8, bit % 8)) {
+            let run = |down: i32, across: i32| (0..8).take_while(|n| !measured(row + n * down, col + n * across)).count();
+            let thin = run(0, 1) + run(0, -1) <= THIN_HOLE + 1 || run(1, 0) + run(-1, 0) <= THIN_HOLE + 1;
+            prop_assert_eq!(filled >> (8 * row + col) & 1 == 1, thin);
         }
     }
 
@@ -119,17 +142,11 @@ fn a_quadric_fits_a_saddle_that_no_plane_does() {
         .collect();
     for (name, level) in available_levels() {
         let runner = Runner::new(1).with_level(level);
-        let whole = Patchwork::new(
-            heights(&z, [40, 50]),
-            &UNIT_NOISE,
-            Some(&[1; 2000]),
-            Some(1),
-            &runner,
-        )
-        .unwrap();
+        let frame = Whitened::new(heights(&z, [40, 50]), &UNIT_NOISE, &runner).unwrap();
+        let whole = Patchwork::new(&frame, Some(&[1; 2000]), &runner).unwrap();
         let planes = [whole.units[0].moments].into_iter();
         let quadric =
-            Quadric::of_units(&whole.frame, &whole.mosaic.pieces, planes, &runner).unwrap()[0];
+            Quadric::of_units(&frame, &whole.mosaic.pieces().unwrap(), planes, &runner).unwrap()[0];
         // What is left is the penalty for curving.
         assert!(
             quadric.plane.misfit() > 1e4 && (quadric.misfit() - 12.0).abs() < 0.01,
@@ -163,15 +180,16 @@ fn a_noisy_roof_is_found_at_every_level_and_thread_count() {
         let results = [1, 3].map(|threads| {
             let runner = Runner::new(threads).with_level(level);
             let noise = Noise::estimate(image, &runner).unwrap();
-            let mut patchwork = Patchwork::new(image, &noise, None, None, &runner).unwrap();
+            let frame = Whitened::new(image, &noise, &runner).unwrap();
+            let mut patchwork = Patchwork::new(&frame, None, &runner).unwrap();
             for share in [0.5, 1.0, 1.0] {
-                patchwork.fuse(share, &runner).unwrap();
-                patchwork.compete(share, &runner).unwrap();
+                patchwork.fuse(&frame, share, &runner).unwrap();
+                patchwork.compete(&frame, share, &runner).unwrap();
             }
-            patchwork.settle(&runner).unwrap();
+            patchwork.settle(&frame, None, &runner).unwrap();
             (
-                units(&patchwork, &runner),
-                patchwork.group(&runner).unwrap(),
+                units(&frame, &patchwork, &runner),
+                patchwork.group(&frame, &runner).unwrap(),
             )
         });
         assert_eq!(results[0], results[1], "{name}");

@@ -2,7 +2,7 @@
 //! and object is a node.
 
 use super::fuse::{Fusion, Link, Model};
-use super::mosaic::Batch;
+use super::mosaic::Mosaic;
 use super::patchwork::Patchwork;
 use super::plane::Moments;
 use super::sets::Sets;
@@ -10,7 +10,11 @@ use super::whitened::Whitened;
 use crate::error::{Error, Result};
 use crate::memory::{collected, filled, push, reserved};
 use crate::parallel::Runner;
-use crate::surface::{Noise, RangeImage};
+
+/// The weight of a node's squared size beside its χ². It only breaks ties.
+const BALANCE: f64 = 1e-4;
+/// The pieces in one job.
+const JOB: usize = 64;
 
 /// The leaves come first, and then the other nodes in the order of fusing.
 #[derive(Debug, Default)]
@@ -34,7 +38,7 @@ impl Model for Node {
     }
 
     fn misfit(&self) -> f64 {
-        self.0.misfit() + 1e-4 * self.0.count * self.0.count
+        self.0.misfit() + BALANCE * self.0.count * self.0.count
     }
 
     fn size(&self) -> f64 {
@@ -44,18 +48,23 @@ impl Model for Node {
 
 impl Patchwork {
     /// The tree, with each pixel's leaf written to `leaves`, counted from 1. `levels` gives each
-    /// pixel's group at each level above the units, finest first.
-    pub fn tree(&self, levels: &[&[i32]], leaves: &mut [i32], runner: &Runner) -> Result<Tree> {
-        let (frame, pieces) = (&self.frame, &self.mosaic.pieces);
-        if levels.iter().any(|level| level.len() != frame.pixels())
-            || leaves.len() != frame.pixels()
-        {
-            return Err(Error::invalid("the labels must have the image's shape"));
+    /// unit's group at each level above the units, finest first.
+    pub fn tree(
+        &self,
+        frame: &Whitened,
+        levels: &[&[u32]],
+        leaves: &mut [i32],
+        runner: &Runner,
+    ) -> Result<Tree> {
+        self.check(frame)?;
+        if levels.iter().any(|level| level.len() != self.units.len()) {
+            return Err(Error::invalid("a level must hold a group for each unit"));
         }
+        let pieces = self.mosaic.pieces()?;
         self.mosaic
-            .paint(frame, |piece| piece as i32 + 1, leaves, runner)?;
+            .paint(frame, |piece, _| piece as i32 + 1, leaves, runner)?;
         let mut nodes = filled(Node(Moments::default()), pieces.len())?;
-        runner.for_each(nodes.chunks_mut(512).zip(pieces.chunks(512)), |(nodes, pieces)| {
+        runner.for_each(nodes.chunks_mut(JOB).zip(pieces.chunks(JOB)), |(nodes, pieces)| {
             fearless_simd::dispatch!(runner.level(), simd => for (node, piece) in nodes.iter_mut().zip(pieces) {
                 node.0 = frame.moments(simd, piece.tile as usize, piece.mask);
             });
@@ -68,14 +77,14 @@ impl Patchwork {
             layer: reserved(2 * pieces.len())?,
         };
         let mut node_of = collected(nodes.iter().map(|node| tree.add(node.size(), 0)))?;
-        let mut fusion = Fusion::new(nodes, self.piece_links(runner)?)?;
+        let mut fusion = Fusion::new(nodes, self.piece_links(frame, pieces.len(), runner)?)?;
         for layer in 1..levels.len() + 3 {
             let group = collected(pieces.iter().map(|piece| {
                 match layer {
-                    1 => piece.unit as i32,
+                    1 => piece.unit,
                     _ => levels
                         .get(layer - 2)
-                        .map_or(0, |level| level[frame.first_pixel(piece)]),
+                        .map_or(0, |level| level[piece.unit as usize]),
                 }
             }))?;
             let allowance = |[a, b]: [usize; 2], _: [&Node; 2], _| f64::from(group[a] == group[b]);
@@ -92,13 +101,16 @@ impl Patchwork {
 
     /// The borders between pieces. Each island among holes also gets one to a piece nearby, so that
     /// the tree has a single root and a small island goes before a large surface does.
-    fn piece_links(&self, runner: &Runner) -> Result<Vec<Link>> {
-        let count = self.mosaic.pieces.len();
+    fn piece_links(&self, frame: &Whitened, count: usize, runner: &Runner) -> Result<Vec<Link>> {
         let (mut links, mut islands) = (reserved(3 * count)?, Sets::new(count)?);
-        self.mosaic.for_each_contact(runner, |a, b, length| {
-            islands.join(a as u32, b as u32);
-            push(&mut links, Link::new(a as u32, b as u32, length))
-        })?;
+        for district in 0..frame.grid.districts() {
+            runner.check()?;
+            self.mosaic.contacts::<true>(district, |at| {
+                let [a, b] = at.indices;
+                islands.join(a, b);
+                push(&mut links, Link::new(a, b, at.length))
+            })?;
+        }
         for piece in 1..count as u32 {
             if islands.find(piece - 1) != islands.find(piece) {
                 push(&mut links, Link::new(piece - 1, piece, 0))?;
@@ -121,15 +133,14 @@ impl Tree {
 /// For each node of another tree, the RMS distance of its pixels from their plane, in standard
 /// deviations. `leaves` gives each pixel's leaf, counted from 1, and parents follow their children.
 pub fn plane_misfits(
-    image: RangeImage,
-    noise: &Noise,
+    frame: &Whitened,
     leaves: &[i32],
     parent: &[i32],
     runner: &Runner,
 ) -> Result<Vec<f64>> {
-    let frame = Whitened::new(image, noise, runner)?;
-    let mut moments =
-        Batch::moments_by_label(&Batch::of_labels(&frame, leaves, runner)?, parent.len())?;
+    let mut moments = Mosaic::of_labels(frame, leaves, runner)?
+        .1
+        .moments_by_label(parent.len())?;
     for (node, &parent) in parent.iter().enumerate() {
         let child = moments[node];
         if let Some(parent) = usize::try_from(parent)

@@ -12,12 +12,24 @@ pub const BLOCK: usize = 16;
 pub const LARGEST_ROUNDING: f32 = 12.0;
 /// A block is curved if a quadric leaves less than this share of what a plane leaves.
 const CURVED: f32 = 0.2;
+/// The side of a cell, the smallest part of a block that a plane is fitted to.
+const CELL: usize = 4;
+/// A cell with fewer pixels leaves too few residuals to measure.
+const FEWEST_IN_CELL: f32 = 10.0;
+/// Residuals are scattered if the typical cell keeps this share of their variance.
+const SCATTERED: f64 = 0.02;
+/// A second difference below this share of the block's largest counts as none.
+const NO_BEND: f32 = 0.08;
 
 /// The residuals of one block.
 pub struct Block {
     pub key: f64,
-    /// Their standard deviation.
+    /// Their standard deviation; infinite if a jump crosses the block.
     pub spread: f64,
+    /// The same within its calmer cells, each under its own plane. Edges hardly raise it.
+    pub fine_spread: f64,
+    /// Whether the residuals are scattered all over it, unlike those of an edge or a curve.
+    pub scattered: bool,
     /// The variance of their sums over 4×4 cells, over what independent residuals would give.
     pub correlation: f64,
     /// The height of a clean step in the block, in footprints, or 0.
@@ -53,7 +65,7 @@ impl<'a> Sampler<'a> {
         }
     }
 
-    /// None for a block that is nearly empty or crossed by a jump.
+    /// None for a block that is nearly empty, or holds only a jump between level surfaces.
     #[inline(always)]
     pub fn fit<S: Simd>(&mut self, simd: S, top: usize, left: usize) -> Option<Block> {
         let cloud = self.reader.image.projection == Projection::Cloud;
@@ -106,10 +118,17 @@ impl<'a> Sampler<'a> {
         }
         let [bend, step] = lone_bend(keys);
         let footprint = first * self.footprint.0 + self.footprint.1;
-        if bend > LARGEST_ROUNDING * footprint {
+        let (block, has_level_cell) = fit_plane([x, y, keys], first)?;
+        let jump = bend > LARGEST_ROUNDING * footprint;
+        // Between level cells, the only cells that count would be those across the jump.
+        if jump && has_level_cell {
             return None;
         }
-        fit_plane([x, y, keys], first, step / footprint)
+        Some(Block {
+            spread: if jump { f64::INFINITY } else { block.spread },
+            step: (step / footprint).into(),
+            ..block
+        })
     }
 }
 
@@ -118,9 +137,10 @@ fn component<S: Simd>(point: [f32x16<S>; 3], [x, y, z]: [f64; 3]) -> f32x16<S> {
     point[0] * x as f32 + point[1] * y as f32 + point[2] * z as f32
 }
 
-/// Fits the keys, of which `first` is one, as a linear function of x and y.
+/// Fits the keys, of which `first` is one, as a linear function of x and y. Also tells whether
+/// the keys of some cell are all equal.
 #[inline(always)]
-fn fit_plane<S: Simd>([x, y, keys]: [&Rows<S>; 3], first: f32, step: f32) -> Option<Block> {
+fn fit_plane<S: Simd>([x, y, keys]: [&Rows<S>; 3], first: f32) -> Option<(Block, bool)> {
     let zero = f32x16::splat(keys[0].simd, 0.0);
     let mut sums = [zero; 4];
     for j in 0..BLOCK {
@@ -189,12 +209,82 @@ fn fit_plane<S: Simd>([x, y, keys]: [&Rows<S>; 3], first: f32, step: f32) -> Opt
     let variance = f64::from(squares.reduce_sum() / (count - 3.0));
     // The plane takes 3 of the cells' 16 degrees of freedom.
     let independent = variance * f64::from(count) * 13.0 / 16.0;
-    (count >= 8.0 && variance.is_finite()).then(|| Block {
+    let cells = fit_cells(keys, &centered, &residuals);
+    let block = Block {
         key: f64::from(first + means[2]),
         spread: variance.sqrt(),
-        step: step.into(),
+        fine_spread: cells.calm.map_or(variance, f64::from).sqrt(),
+        scattered: !curved && f64::from(cells.typical) > SCATTERED * variance,
+        step: 0.0,
         correlation: f64::from(between) / (independent + f64::MIN_POSITIVE),
-    })
+    };
+    (count >= 8.0 && variance.is_finite()).then_some((block, cells.any_level))
+}
+
+/// What their own planes leave of a block's cells.
+struct Cells {
+    /// The lower quartile of the variances. A level cell, whose keys are all equal, does not count,
+    /// since rounding may have hidden its noise.
+    calm: Option<f32>,
+    /// The median, with the level cells.
+    typical: f32,
+    any_level: bool,
+}
+
+#[inline(always)]
+fn fit_cells<S: Simd>(
+    keys: &Rows<S>,
+    centered: &[[f32x16<S>; 3]; BLOCK],
+    residuals: &Rows<S>,
+) -> Cells {
+    let zero = f32x16::splat(keys[0].simd, 0.0);
+    let (mut variances, mut cells) = ([0.0f32; BLOCK], 0);
+    let mut level = 0;
+    for top in (0..BLOCK).step_by(CELL) {
+        let (mut sums, mut least, mut most) = ([zero; 10], keys[top], keys[top]);
+        for j in top..top + CELL {
+            let ([x, y, _], r) = (centered[j], residuals[j]);
+            let one = keys[j].is_nan().select(zero, zero + 1.0);
+            let terms = [one, x, y, r, x * x, x * y, y * y, x * r, y * r, r * r];
+            for (sum, term) in sums.iter_mut().zip(terms) {
+                *sum += term;
+            }
+            (least, most) = (least.min_precise(keys[j]), most.max_precise(keys[j]));
+        }
+        for left in (0..BLOCK).step_by(CELL) {
+            let mut cell = [0.0; 10];
+            let (mut low, mut high) = (f32::NAN, f32::NAN);
+            for i in left..left + CELL {
+                for (total, sum) in cell.iter_mut().zip(&sums) {
+                    *total += sum[i];
+                }
+                (low, high) = (low.min(least[i]), high.max(most[i]));
+            }
+            let [n, x, y, r, xx, xy, yy, xr, yr, rr] = cell;
+            let [mean_x, mean_y, mean_r] = [x / n, y / n, r / n];
+            let (xx, xy, xr) = (xx - x * mean_x, xy - x * mean_y, xr - x * mean_r);
+            let (yy, yr) = (
+                yy - y * mean_y - xy * xy / xx,
+                yr - y * mean_r - xy * xr / xx,
+            );
+            let variance = (rr - r * mean_r - xr * xr / xx - yr * yr / yy) / (n - 3.0);
+            level += usize::from(n >= FEWEST_IN_CELL && low == high);
+            if n >= FEWEST_IN_CELL && low < high && variance.is_finite() {
+                variances[cells] = variance.max(0.0);
+                cells += 1;
+            }
+        }
+    }
+    let variances = &mut variances[..cells];
+    variances.sort_unstable_by(f32::total_cmp);
+    let median = ((cells + level) / 2)
+        .checked_sub(level)
+        .and_then(|rank| variances.get(rank));
+    Cells {
+        calm: variances.get(cells.saturating_sub(1) / 4).copied(),
+        typical: median.copied().unwrap_or(0.0),
+        any_level: level > 0,
+    }
 }
 
 /// If half of the second differences are far smaller than noise would leave them: the largest, and
@@ -217,7 +307,7 @@ fn lone_bend<S: Simd>(rows: &Rows<S>) -> [f32; 2] {
         down = down.min_precise(bends[0].min_precise(bends[1]));
     }
     let (up, down) = (up.reduce_max(), -down.reduce_min());
-    let (small, mut balance) = (0.08 * up.max(down), 0);
+    let (small, mut balance) = (NO_BEND * up.max(down), 0);
     for bend in bends.as_flattened() {
         balance += bend.abs().simd_lt(small).to_bitmask().count_ones() as i32;
         balance -= bend.abs().simd_ge(small).to_bitmask().count_ones() as i32;

@@ -26,7 +26,7 @@ pub use maps::{Maps, SurfaceType};
 pub use noise::Noise;
 pub use outputs::{FeatureSlices, Features};
 
-pub(crate) use noise::{KeyNoise, quantile};
+pub(crate) use noise::{KeyNoise, quantile, ramp};
 pub(crate) use reader::{Chart, Reader};
 pub(crate) use tile::Tile;
 pub(crate) use window::{load, store};

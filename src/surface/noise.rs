@@ -1,8 +1,12 @@
 //! The sensor's noise, measured on the frame: σ(r) = sigma · (r / reference)^exponent.
 //!
-//! Planes are fitted to a few hundred blocks. Most blocks of a scene lie on one smooth surface, so
-//! a low quantile of their residuals is noise. How much of it survives in the means of 4×4
-//! sub-blocks tells how many neighboring pixels share one error.
+//! Planes are fitted to a few hundred blocks, and what they leave is noise unless it is the scene:
+//!
+//! 1. Blocks of a plateau that has no noise at all, such as a clipped background, are left out.
+//! 2. So are blocks that are far rougher than the frame's calm 4×4 cells: they hold edges or foliage.
+//! 3. A low quantile of the rest is σ. If too few are left, the cells give it.
+//!
+//! How much of the residuals survives in the cells' means tells how many pixels share one error.
 
 use fearless_simd::{dispatch, prelude::*};
 
@@ -13,20 +17,58 @@ use super::vector::angle;
 use crate::error::{Error, Result};
 use crate::parallel::Runner;
 
+// The limits below were read off frames of stereo, structured-light and time-of-flight cameras,
+// spinning lidars and city models; docs/segmentation.md lists them.
+
 /// How many places are sampled at first, and how many must be usable before more are tried.
 const SAMPLES: usize = 192;
 const ENOUGH: usize = 32;
-/// A block measures a correlation of 16 at most, and one above this only in part.
-const SATURATED: f64 = 9.0;
-/// Below this correlation, larger blocks would find no more noise.
+/// One distance that this share of the pixels has is a plateau, and not the scene's typical one.
+const PLATEAU: f64 = 0.2;
+/// A block is silent if its spread is below this share of its key: a few roundings of an `f32`.
+const SILENT: f64 = 3e-7;
+/// The quantile of the blocks' fine spreads that stands for the frame's calm cells.
+const CALM_CELLS: f64 = 0.1;
+/// Noise is at most this many times larger in a block than in those cells. Stereo cameras reach 5,
+/// and the edges and foliage in a lidar's blocks 50.
+const NOISE_OVER_CELLS: f64 = 14.0;
+/// In perspective, a block within this many footprints is clean in any case. Rounding or smoothing
+/// may have hidden its cells' noise, and clutter is deeper than that.
+const SHALLOW: f64 = 2.0;
+/// The blocks alone give the noise if this share of them is within that limit, and the cells alone
+/// if only that share is.
+const MOSTLY_CLEAN: f64 = 0.5;
+const CLUTTERED: f64 = 0.2;
+/// The typical cell is this many times rougher than the calm ones.
+const TYPICAL_OVER_CALM: f64 = 2.0;
+/// Noise varies by up to this factor over a frame, from the calmest tenth of the blocks upwards.
+const VARIATION: f64 = 5.0;
+/// The quantile of the remaining spreads that is σ. It is below the median since some hold creases.
+const TYPICAL_BLOCK: f64 = 0.4;
+/// The correlation is read from the blocks up to this quantile.
+const SMOOTH_BLOCKS: f64 = 0.7;
+/// The quantile that stands for a band of distance when the power is fitted.
+const BAND_QUANTILE: f64 = 0.35;
+/// Below this correlation, in pixels, larger blocks would find no more noise.
 const CORRELATED: f64 = 2.5;
-/// Fewer different depths than this may be a few steps, and not a rounded scene.
-const FEWEST_LEVELS: usize = 16;
-/// In footprints.
-const HIGHEST_TERRACE: f64 = 2.5;
+/// When a block's side doubles, noise grows by less than this factor, and a curve's residuals by 4.
+const NOISE_GROWTH: f64 = 2.8;
+/// Growth up to the first factor is the slow warp that every camera has, which the segmenter allows
+/// for anyway. From the second on, the wider blocks' noise counts in full.
+const WARP_GROWTH: f64 = 1.15;
+const RIPPLING: f64 = 1.35;
+/// Ripples are at most this many footprints high.
 const HIGHEST_RIPPLE: f64 = 8.0;
 /// Ripples show on the smallest blocks too, at most this many times lower. Creases do not.
 const RIPPLE_GROWTH: f64 = 50.0;
+/// Fewer different depths than this may be a few steps, and not a rounded scene.
+const FEWEST_LEVELS: usize = 12;
+/// Rounding to steps below this many footprints is lost in a depth map's least σ.
+const FINEST_ROUNDING: f64 = 0.5;
+/// In footprints. A higher step that leaves most blocks silent is taken for a real one.
+const HIGHEST_TERRACE: f64 = 2.5;
+/// The pixels that share one error of rounding: about the width of a terrace.
+const TERRACE_CORRELATION: f64 = 8.0;
 
 /// The noise of one frame, in its own length unit.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -46,11 +88,11 @@ pub struct Noise {
 impl Noise {
     /// Measures the noise. A frame too small or too empty to tell has none.
     pub fn estimate(image: RangeImage, runner: &Runner) -> Result<Self> {
-        let points = sample(image, [1, 1], runner, |row, col| {
-            Some((row, col, image.point(row, col)?))
-        })?;
-        let distances = points.iter().map(|&(.., point)| image.distance(point));
-        let reference = quantile(distances.clone(), 0.5).unwrap_or(1.0);
+        let point = |(): &mut (), row, col| Some((row, col, image.point(row, col)?));
+        let points = sample(image, [1, 1], runner, || (), point)?;
+        let mut distances: Vec<f64> = points.iter().map(|p| image.distance(p.2)).collect();
+        distances.sort_unstable_by(f64::total_cmp);
+        let reference = median_off_plateau(&distances).unwrap_or(1.0);
         if reference.abs() > 1e15 || image.is_perspective() && reference < 1e-15 {
             let message = format!(
                 "the image's median distance is {reference:e}: use a unit that brings it within 1e-15 to 1e15"
@@ -75,10 +117,7 @@ impl Noise {
             return Ok(silent);
         }
         let noise = silent.measured(image, 1, runner)?;
-        Ok(match image.projection {
-            Projection::Pinhole { .. } => noise.with_rounding(distances.collect()),
-            _ => noise,
-        })
+        Ok(noise.with_rounding(image, distances))
     }
 
     /// The noise over whole regions, where errors below `floor` footprints do not matter.
@@ -103,21 +142,43 @@ impl Noise {
     /// until the last. Those count as noise if they stay low.
     fn on_larger_blocks(self, image: RangeImage, floor: f64, runner: &Runner) -> Result<Self> {
         let levels_off = |from: &Self, to: &Self| {
-            to.sigma <= 2.8 * from.sigma && to.correlation >= from.correlation
+            to.sigma <= NOISE_GROWTH * from.sigma && to.correlation >= from.correlation
         };
         let double = self.measured(image, 2, runner)?;
-        let gradual =
-            self.sigma >= floor && self.correlation >= SATURATED && levels_off(&self, &double);
-        if double.correlation >= 4.0 * (SATURATED - 1.0) {
+        let gradual = self.sigma >= floor && levels_off(&self, &double);
+        let rippling = |from: &Self, to: &Self| ramp(to.sigma / from.sigma, WARP_GROWTH, RIPPLING);
+        let share = rippling(&self, &double);
+        let noise = if gradual {
+            self.towards(&double, share)
+        } else {
+            self
+        };
+        if share > 0.0 {
             let quadruple = self.measured(image, 4, runner)?;
             let ripples = image.is_perspective()
                 && quadruple.sigma
                     <= (HIGHEST_RIPPLE * self.footprint).min(RIPPLE_GROWTH * self.sigma);
             if levels_off(&double, &quadruple) && (gradual || ripples) {
-                return Ok(quadruple);
+                let further = if gradual {
+                    rippling(&double, &quadruple)
+                } else {
+                    1.0
+                };
+                return Ok(noise.towards(&quadruple, share * further));
             }
         }
-        Ok(if gradual { double } else { self })
+        Ok(noise)
+    }
+
+    /// This noise moved a `share` of the way to another of the same frame.
+    fn towards(self, other: &Self, share: f64) -> Self {
+        let mix = |from: f64, to: f64| from + share * (to - from);
+        Self {
+            sigma: mix(self.sigma, other.sigma),
+            exponent: mix(self.exponent, other.exponent),
+            correlation: mix(self.correlation, other.correlation),
+            ..self
+        }
     }
 
     /// This noise with `sigma`, `exponent` and `correlation` taken from every `stride`-th pixel.
@@ -131,48 +192,62 @@ impl Noise {
         };
         let shape = [image.height, image.width].map(|n| side.min(n.div_ceil(stride)));
         let extent = shape.map(|n| (n - 1) * stride + 1);
-        let mut sampler = Sampler::new(reader, scale.footprint, shape, stride);
         let mut blocks = sample(
             image,
             extent,
             runner,
-            |top, left| dispatch!(runner.level(), simd => sampler.fit(simd, top, left)),
+            || Sampler::new(reader, scale.footprint, shape, stride),
+            |sampler, top, left| dispatch!(runner.level(), simd => sampler.fit(simd, top, left)),
         )?;
+        drop_plateau(&mut blocks);
         if blocks.is_empty() {
             return Ok(self);
         }
+        blocks.sort_unstable_by(|a, b| a.key.total_cmp(&b.key));
         let perspective = image.is_perspective();
-        let power = if perspective {
-            key_power(&mut blocks)
-        } else {
-            0.0
-        };
         let typical_key = reader.chart.unit / self.reference;
-        let spread = |block: &Block| block.spread * (typical_key / block.key).powf(power);
-        let spreads: Vec<f64> = blocks.iter().map(spread).collect();
-        let at = |share| quantile(spreads.iter().copied(), share).unwrap_or(0.0);
-        let (sigma, smooth) = (at(0.4), at(0.7));
-        let calm = blocks.iter().zip(&spreads).filter(|(_, s)| **s <= smooth);
-        let correlation = quantile(calm.map(|(block, _)| block.correlation), 0.5);
-        let correlation = correlation.filter(|_| side == BLOCK).unwrap_or(1.0);
         let per_key = if perspective {
             self.reference / typical_key
         } else {
             reader.chart.unit
         };
-        let noise = Self {
-            sigma: sigma * per_key,
-            exponent: if perspective { 2.0 - power } else { 0.0 },
-            correlation: correlation.clamp(1.0, 16.0) * (stride * stride) as f64,
-            ..self
+        let (in_cells, in_blocks, clean) = spreads_of(
+            &blocks,
+            perspective.then_some(typical_key),
+            scale.footprint.0.into(),
+        );
+        let [in_cells, in_blocks] = [in_cells, in_blocks].map(|spread| {
+            let correlation = if side == BLOCK {
+                spread.correlation
+            } else {
+                1.0
+            };
+            Self {
+                sigma: spread.sigma * per_key,
+                exponent: if perspective { 2.0 - spread.power } else { 0.0 },
+                correlation: correlation.clamp(1.0, 16.0) * (stride * stride) as f64,
+                ..self
+            }
+        });
+        // Wider blocks are only asked for once the first have proved clean.
+        let trust = if stride > 1 && clean > 0.0 {
+            1.0
+        } else {
+            ramp(clean, CLUTTERED, MOSTLY_CLEAN)
         };
+        let noise = in_cells.towards(&in_blocks, trust);
+        blocks.retain(|block| block.spread.is_finite());
         Ok(noise.with_terraces(image, &blocks))
     }
 
     /// A depth map in whole centimeters, say, may have no noise but its rounding. That is the same
     /// at any distance, and on a wall that nearly faces the camera many pixels share it.
-    fn with_rounding(self, mut depths: Vec<f64>) -> Self {
-        depths.sort_unstable_by(f64::total_cmp);
+    fn with_rounding(self, image: RangeImage, mut depths: Vec<f64>) -> Self {
+        let plausible = match image.projection {
+            Projection::Pinhole { .. } => FINEST_ROUNDING..LARGEST_ROUNDING.into(),
+            Projection::Heights { .. } => 0.0..HIGHEST_TERRACE,
+            Projection::Cloud => return self,
+        };
         depths.dedup();
         let gaps = depths.windows(2).map(|pair| pair[1] - pair[0]);
         let step = gaps.clone().fold(f64::INFINITY, f64::min);
@@ -181,14 +256,14 @@ impl Noise {
             && gaps
                 .map(|gap| gap / step)
                 .all(|steps| (steps - steps.round()).abs() < 0.05);
-        let coarse = (0.5..f64::from(LARGEST_ROUNDING)).contains(&(step / self.footprint));
+        let coarse = plausible.contains(&(step / self.footprint));
         if !(rounded && coarse && self.sigma < 1.2 * sigma) {
             return self;
         }
         Self {
             sigma,
             exponent: 0.0,
-            correlation: self.correlation.max(SATURATED - 1.0),
+            correlation: self.correlation.max(TERRACE_CORRELATION),
             ..self
         }
     }
@@ -208,7 +283,7 @@ impl Noise {
         if step < HIGHEST_TERRACE && alike > 1 + blocks.len() / 25 && self.sigma < 0.7 * sigma {
             Self {
                 sigma,
-                correlation: SATURATED - 1.0,
+                correlation: TERRACE_CORRELATION,
                 ..self
             }
         } else {
@@ -217,13 +292,97 @@ impl Noise {
     }
 }
 
+/// The median of sorted distances, without a plateau if there is anything else.
+fn median_off_plateau(sorted: &[f64]) -> Option<f64> {
+    let runs = sorted.chunk_by(|a, b| a == b);
+    let longest = runs.max_by_key(|run| run.len())?;
+    let is_plateau = longest.len() as f64 > PLATEAU * sorted.len() as f64;
+    let others = sorted.iter().filter(|&&d| !is_plateau || d != longest[0]);
+    quantile(others.copied(), 0.5).or(Some(longest[0]))
+}
+
+/// Leaves out the silent blocks if the others show noise. If those show only edges and curves, the
+/// frame is free of noise, and the silent blocks are the ones that tell.
+fn drop_plateau(blocks: &mut Vec<Block>) {
+    let heard = |block: &Block| block.spread > SILENT * block.key.abs();
+    let others = blocks.iter().filter(|b| heard(b) && b.spread.is_finite());
+    if 2 * others.clone().filter(|block| block.scattered).count() > others.count() {
+        blocks.retain(heard);
+    }
+}
+
+/// A standard deviation of keys: `sigma` at the typical key, growing with a `power` of the key.
+struct Spread {
+    sigma: f64,
+    power: f64,
+    correlation: f64,
+}
+
+/// The noise by the cells, the noise by the blocks, and the share of the blocks that hold nothing but
+/// noise. The blocks are sorted by their keys. A height map has no `typical_key`, since its noise does
+/// not follow the height, and its `pixel_angle` is 0.
+fn spreads_of(
+    blocks: &[Block],
+    typical_key: Option<f64>,
+    pixel_angle: f64,
+) -> (Spread, Spread, f64) {
+    // The power that a measure follows, and its values as they would be at the typical key.
+    let leveled = |blocks: &[&Block], measure: fn(&Block) -> f64| {
+        let power = typical_key.map_or(0.0, |_| key_power(blocks, measure));
+        let factor = move |block: &Block| typical_key.map_or(1.0, |k| (k / block.key).powf(power));
+        let values: Vec<f64> = blocks.iter().map(|b| measure(b) * factor(b)).collect();
+        (power, factor, values)
+    };
+    let at = |values: &[f64], share| quantile(values.iter().copied(), share).unwrap_or(0.0);
+
+    let mut clean: Vec<&Block> = blocks.iter().collect();
+    let (power, factor, fine) = leveled(&clean, |block| block.fine_spread);
+    let calm = at(&fine, CALM_CELLS);
+    clean.retain(|block| {
+        block.spread * factor(block) <= NOISE_OVER_CELLS * calm
+            || block.spread <= SHALLOW * pixel_angle * block.key
+    });
+    let in_cells = Spread {
+        sigma: TYPICAL_OVER_CALM * calm,
+        power,
+        correlation: 1.0,
+    };
+
+    let (power, _, spreads) = leveled(&clean, |block| block.spread);
+    let limit = VARIATION * at(&spreads, 0.1);
+    let usual: Vec<f64> = spreads.iter().copied().filter(|&s| s <= limit).collect();
+    let (sigma, smooth) = (at(&usual, TYPICAL_BLOCK), at(&usual, SMOOTH_BLOCKS));
+    let smooth = clean.iter().zip(&spreads).filter(|(_, s)| **s <= smooth);
+    let correlation = quantile(smooth.map(|(block, _)| block.correlation), 0.5);
+    let in_blocks = Spread {
+        sigma,
+        power,
+        correlation: correlation.unwrap_or(1.0),
+    };
+    (
+        in_cells,
+        in_blocks,
+        usual.len() as f64 / blocks.len() as f64,
+    )
+}
+
+/// 0 up to `from` and for NaN, 1 from `to` on, and linear between them.
+pub(crate) fn ramp(value: f64, from: f64, to: f64) -> f64 {
+    if value > from {
+        ((value - from) / (to - from)).min(1.0)
+    } else {
+        0.0
+    }
+}
+
 /// What `measure` finds at the corners of evenly spread boxes. The grid tightens until it has found
 /// enough or covers the image.
-fn sample<T>(
+fn sample<T: Send, Scratch>(
     image: RangeImage,
     extent: [usize; 2],
     runner: &Runner,
-    mut measure: impl FnMut(usize, usize) -> Option<T>,
+    make_scratch: impl Fn() -> Scratch + Sync,
+    measure: impl Fn(&mut Scratch, usize, usize) -> Option<T> + Sync,
 ) -> Result<Vec<T>> {
     let room = [image.height - extent[0], image.width - extent[1]];
     let most = [0, 1].map(|i| room[i] / extent[i] + 1);
@@ -233,12 +392,21 @@ fn sample<T>(
         let rows = rows.clamp(1, most[0].min(wanted));
         let cols = (wanted / rows).clamp(1, most[1]);
         let mut found = Vec::new();
-        for j in 0..rows {
-            runner.check()?;
+        let along_row = |scratch: &mut Scratch, j: usize| {
             let row = (2 * j + 1) * (room[0] + 1) / (2 * rows);
             let places = (0..cols).map(|i| (2 * i + 1) * (room[1] + 1) / (2 * cols));
-            found.extend(places.filter_map(|col| measure(row, col)).take(4 * SAMPLES));
-        }
+            let usable = places.filter_map(|col| measure(scratch, row, col));
+            Ok(usable.take(4 * SAMPLES).collect::<Vec<T>>())
+        };
+        runner.reduce(
+            0..rows,
+            || Ok(make_scratch()),
+            along_row,
+            |row| {
+                found.extend(row);
+                Ok(())
+            },
+        )?;
         if found.len() >= ENOUGH || [rows, cols] == most {
             return Ok(found);
         }
@@ -267,13 +435,13 @@ fn angular_step(image: RangeImage, points: &[(usize, usize, [f64; 3])]) -> f64 {
     }
 }
 
-/// The power of the key that the spread follows: the median slope between eight bands of distance.
-fn key_power(blocks: &mut [Block]) -> f64 {
-    blocks.sort_unstable_by(|a, b| a.key.total_cmp(&b.key));
+/// The power of the key that a measure follows: the median slope between eight bands of the blocks,
+/// which are sorted by their keys.
+fn key_power(blocks: &[&Block], measure: fn(&Block) -> f64) -> f64 {
     let bands: Vec<[f64; 2]> = blocks
         .chunks_exact((blocks.len() / 8).max(4))
         .filter_map(|band| {
-            let spread = quantile(band.iter().map(|block| block.spread), 0.35)?;
+            let spread = quantile(band.iter().map(|block| measure(block)), BAND_QUANTILE)?;
             (spread > 0.0).then(|| [band[band.len() / 2].key.ln(), spread.ln()])
         })
         .collect();

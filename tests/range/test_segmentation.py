@@ -92,8 +92,7 @@ def test_a_full_circle_scan_of_a_room():
     image = kr.RangeImage.from_points(rays * ranges[..., None])
     assert image.noise.sigma == pytest.approx(0.01, rel=0.15)
     s = kr.segment(image)
-    assert s.n_regions == 6  # the image's two ends cut one wall in two
-    normals = sorted(np.round(r.normal).tolist() for r in s.join_coplanar().regions)
+    normals = sorted(np.round(r.normal).tolist() for r in s.regions)
     assert normals == [[-1, 0, 0], [0, -1, 0], [0, 0, 1], [0, 1, 0], [1, 0, 0]]
 
 

@@ -47,7 +47,8 @@ def closed_nodes(
 
     if by_fit:
         del vectors
-        scores = _core.segment.plane_misfits(image, image.noise, tree.leaves, tree.parent, n_jobs)
+        frame = _core.segment.Whitened(image, image.noise, n_jobs)
+        scores = _core.segment.plane_misfits(frame, tree.leaves, tree.parent)
     else:
         scores = _core.segment.spreads(vectors, links[0], tree.parent)
     # Walking down from the root, the first homogeneous node closes. So does a leaf.

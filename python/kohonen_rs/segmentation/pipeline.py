@@ -3,11 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal
 
-import numpy as np
-
-from kohonen_rs import _core
 from kohonen_rs.segmentation.multilayer import closed_nodes
-from kohonen_rs.segmentation.result import LEVELS, Hierarchy, Level, Segmentation, ranked
+from kohonen_rs.segmentation.result import LEVELS, Hierarchy, Level, Segmentation
 from kohonen_rs.support import checks
 from kohonen_rs.surface.image import RangeImage, require_image
 
@@ -46,8 +43,8 @@ def segment(
     n_jobs
         The number of threads; every core by default. The labels do not depend on it.
     min_size
-        A smaller plane joins a neighbor that fits it, or gets the label 0. By default 40 pixels,
-        and up to 120 for a sensor with correlated noise.
+        A smaller plane joins a neighbor that fits it, or gets the label 0. By default 25 pixels,
+        and up to 77 for a camera with correlated noise.
     layers
         For "features": the side of each map, such as (16, 8, 4, 2, 1); or their number.
     weights
@@ -65,28 +62,17 @@ def segment(
     fast, refine = checks.flag("fast", fast), checks.flag("refine", refine)
     min_size = None if min_size is None else checks.integer("min_size", min_size, 1)
     n_jobs = checks.jobs(n_jobs)
+    hierarchy = Hierarchy(image, n_jobs, _FAST_ROUNDS if fast else _ROUNDS, min_size)
     if checks.choice("method", method, ("patches", "features")) == "patches":
         if not refine or any(option is not None for option in (layers, weights, homogeneity)):
             raise ValueError("layers, weights, homogeneity and refine need method='features'")
-        start = None
     else:
         if not refine and (level != "surfaces" or min_size):
             raise ValueError("level and min_size need refine=True")
-        start, tree = closed_nodes(image, layers, weights, homogeneity, refine, n_jobs)
+        closed, tree = closed_nodes(image, layers, weights, homogeneity, refine, n_jobs)
         if not refine:
-            return Segmentation(start.copy(), None, Hierarchy(image, start, n_jobs, unrefined=tree))
-
-    units = _core.segment.Patchwork(image, image.noise, start, min_size, n_jobs)
-    for share in _FAST_ROUNDS if fast else _ROUNDS:
-        units.fuse(share)
-        units.compete(share)
-    units.settle()
-
-    sizes = units.sizes()
-    table = ranked(np.arange(len(sizes)), sizes)
-    hierarchy = Hierarchy(image, units.paint(table), n_jobs)
-    if level != "planes":
-        groups = units.group()
-        hierarchy.groups = [group[np.argsort(table)] for group in groups]
-        table = ranked(hierarchy.groups[LEVELS.index(level) - 1], np.sort(sizes)[::-1])[table - 1]
-    return Segmentation(units.paint(table), level, hierarchy)
+            return Segmentation(closed, None, Hierarchy(image, n_jobs, unrefined=tree))
+        hierarchy.start = closed
+    labels = hierarchy.level(level)
+    hierarchy.release_frame()
+    return Segmentation(labels, level, hierarchy)

@@ -1,6 +1,8 @@
 """The result of a segmentation: labels, the surface model and the tree."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self, get_args
 
@@ -25,7 +27,7 @@ class Region(NamedTuple):
     size: int
     """In pixels."""
     center: tuple[float, float, float]
-    """The mean of its points."""
+    """The mean of its points, relative to the image's `viewpoint`."""
     normal: tuple[float, float, float]
     """That of its best plane, facing the sensor."""
     mean_curvature: float
@@ -81,33 +83,59 @@ class Hierarchy:
     """What all cuts of one frame share. Each part is worked out when it is first needed."""
 
     image: RangeImage
-    planes: Labels
-    """The planes; or the closed nodes, if they were not refined."""
     n_jobs: int | None
-    groups: list[NDArray[np.uint32]] | None = None
-    """Each plane's surface and each plane's object."""
+    rounds: Sequence[float] = ()
+    """For each round of competition, the share of the usual tolerance that units fuse within."""
+    min_size: int | None = None
+    start: Labels | None = None
+    """The multilayer map's closed nodes, if the units start from those."""
     unrefined: Tree | None = None
+    """That map's own tree, if its closed nodes are the result."""
 
-    def patchwork(self, labels: Labels) -> "_core.segment.Patchwork":
-        return _core.segment.Patchwork(self.image, self.image.noise, labels, 1, self.n_jobs)
+    @cached_property
+    def frame(self) -> "_core.segment.Whitened":
+        return _core.segment.Whitened(self.image, self.image.noise, self.n_jobs)
+
+    def release_frame(self) -> None:
+        """Free the weighted pixels, which are four times the labels' size and quick to make again."""
+        with suppress(AttributeError):
+            del self.frame
+
+    @cached_property
+    def planes(self) -> "_core.segment.Patchwork":
+        units = _core.segment.Patchwork(self.frame, self.start)
+        for share in self.rounds:
+            units.fuse(self.frame, share)
+            units.compete(self.frame, share)
+        units.settle(self.frame, self.min_size)
+        return units
+
+    @cached_property
+    def groups(self) -> list[NDArray[np.uint32]]:
+        """Each plane's surface and each plane's object."""
+        return self.planes.group(self.frame)
 
     def level(self, level: Level) -> Labels:
-        if level == "planes":
-            return self.planes
-        if self.groups is None:
-            patchwork = self.patchwork(self.planes)
-            unit_of = np.zeros(self.planes.max() + 1, np.int32)
-            unit_of[self.planes] = patchwork.paint(np.arange(len(unit_of) - 1, dtype=np.int32))
-            self.groups = [groups[unit_of[1:]] for groups in patchwork.group()]
-        sizes = np.bincount(self.planes.ravel())[1:]
-        return relabeled(self.planes, ranked(self.groups[LEVELS.index(level) - 1], sizes))
+        sizes = self.planes.sizes()
+        groups = np.arange(len(sizes)) if level == "planes" else self.groups[level == "objects"]
+        return self.planes.paint(self.frame, ranked(groups, sizes))
 
     @cached_property
     def tree(self) -> Tree:
         if self.unrefined is not None:
             return self.unrefined
-        arrays = self.patchwork(self.planes).tree([self.level(level) for level in LEVELS[1:]])
+        arrays = self.planes.tree(self.frame, self.groups)
         return Tree(*arrays, ("patches", *LEVELS, "scene"), np.zeros(len(arrays[1]), np.bool_))
+
+    def contacts(self, labels: Labels) -> list[tuple[int, int, int, int]]:
+        units = (
+            self.planes if self.unrefined is None else _core.segment.Patchwork(self.frame, labels)
+        )
+        return units.contacts(self.frame, labels)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
+        # The extension's objects cannot be pickled, but they follow from the fields.
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -133,7 +161,7 @@ class Segmentation:
     @cached_property
     def regions(self) -> list[Region]:
         """The regions' geometry: `regions[n - 1]` has the label n."""
-        rows = _core.segment.regions(*self._arguments(self.labels))
+        rows = _core.segment.regions(self.image, self._hierarchy.frame, self.labels, self.n_regions)
         return [
             Region(
                 label,
@@ -152,9 +180,7 @@ class Segmentation:
     @cached_property
     def adjacency(self) -> list[Border]:
         """Each pair of regions that touch, with the kind of edge between them."""
-        planes = self._hierarchy.planes
-        finer = self.labels if self.n_regions > planes.max() else planes
-        contacts = self._hierarchy.patchwork(finer).contacts(self.labels)
+        contacts = self._hierarchy.contacts(self.labels)
         return [Border(a, b, Edge(kind), length) for a, b, kind, length in contacts]
 
     @cached_property
@@ -170,7 +196,7 @@ class Segmentation:
             checks.choice("level", level, LEVELS)
             if self._hierarchy.unrefined is not None:
                 raise ValueError("level needs refine=True; cut this tree by n_regions")
-            return replace(self, labels=self._hierarchy.level(level).copy(), level=level)
+            return replace(self, labels=self._hierarchy.level(level), level=level)
         tree = self._hierarchy.tree
         count = checks.integer("n_regions", n_regions, 1, tree.n_leaves)
         table = ranked(tree.partition(count), tree.size[: tree.n_leaves])
@@ -183,8 +209,8 @@ class Segmentation:
         """
         labels = self.labels
         if self.level == "surfaces":
-            labels = _main_planes(labels, self._hierarchy.planes)
-        groups = _core.segment.coplanar_groups(*self._arguments(labels))
+            labels = _main_planes(labels, self._hierarchy.level("planes"))
+        groups = _core.segment.coplanar_groups(self._hierarchy.frame, labels, self.n_regions)
         table = ranked(groups, np.bincount(self.labels.ravel())[1:])
         return replace(self, labels=relabeled(self.labels, table))
 
@@ -193,6 +219,7 @@ class Segmentation:
         return {
             "shape": list(self.labels.shape),
             "level": self.level,
+            "viewpoint": list(self.image.viewpoint),
             "regions": [
                 {**region._asdict(), "surface_type": region.surface_type.name.lower()}
                 for region in self.regions
@@ -201,9 +228,6 @@ class Segmentation:
                 {**border._asdict(), "kind": border.kind.name.lower()} for border in self.adjacency
             ],
         }
-
-    def _arguments(self, labels: Labels) -> tuple[RangeImage, Any, Labels, int, int | None]:
-        return self.image, self.image.noise, labels, self.n_regions, self._hierarchy.n_jobs
 
     def __repr__(self) -> str:
         return f"<Segmentation: {self.n_regions} {self.level or 'regions'} in {self.image!r}>"
