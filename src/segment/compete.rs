@@ -30,7 +30,8 @@
 use fearless_simd::{f32x16, i32x16, mask32x16, prelude::*};
 
 use super::bits::{self, LEFT_HALF, TILE, TOP_HALF};
-use super::mosaic::{Draft, Mosaic, NO_UNIT};
+use super::graph::NO_UNIT;
+use super::mosaic::{Draft, Mosaic};
 use super::plane::POOR_FIT;
 use super::whitened::{MARGIN, Whitened};
 use crate::surface::vector::dot;

@@ -12,6 +12,7 @@ mod compete;
 mod coplanar;
 mod fitted;
 mod fuse;
+mod graph;
 mod grid;
 mod grouping;
 mod least_squares;

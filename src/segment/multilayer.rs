@@ -19,12 +19,21 @@ use crate::surface::{FeatureSlices, Noise, RangeImage, quantile};
 /// x, y, z, the normal, H and K.
 pub type Vector = [f32; 8];
 
+/// The groups end after the position, the normal, H and K.
 const METRIC: Metric = Metric::GroupNorms { ends: 0b1110_0100 };
 const EPOCHS: u64 = 12;
 /// All epochs but the last see a sample of this many inputs for each unit.
 const SAMPLE_PER_UNIT: usize = 32;
 /// Curvature is scaled to 1 at a radius of this many footprints, unless the frame's is mostly more.
 const RADIUS: f64 = 25.0;
+/// The quantiles of the distance from the frame's middle, and of |H|, that are scaled to 1.
+const REACH_QUANTILE: f64 = 0.7;
+const BEND_QUANTILE: f64 = 0.9;
+/// Creases and jumps give curvatures of any size, so scaled ones are held within this.
+const SHARPEST: f64 = 2.0;
+/// The neighborhood shrinks from this share of the map's side to this many units.
+const FIRST_SIGMA: f64 = 0.3;
+const LAST_SIGMA: f64 = 0.25;
 /// The pixels in one job.
 const JOB: usize = 1 << 14;
 
@@ -66,8 +75,9 @@ pub fn feature_vectors(
         quantile(sample.iter().map(|&at| value(at)), share).unwrap_or(0.0)
     };
     let middle = [0, 1, 2].map(|axis| typical(&|at| point(at)[axis], 0.5));
-    let reach = typical(&|at| norm(minus(point(at), middle)), 0.7).max(noise.footprint);
-    let bend = typical(&|at| mean[at].abs().into(), 0.9).max(1.0 / (RADIUS * noise.footprint));
+    let reach = typical(&|at| norm(minus(point(at), middle)), REACH_QUANTILE).max(noise.footprint);
+    let bend =
+        typical(&|at| mean[at].abs().into(), BEND_QUANTILE).max(1.0 / (RADIUS * noise.footprint));
 
     let mut rest = vectors;
     let parts = counts
@@ -78,9 +88,8 @@ pub fn feature_vectors(
             let [x, y, z] =
                 minus(point(at), middle).map(|offset| a * (offset / reach).clamp(-1e3, 1e3));
             let [nx, ny, nz] = normals[at].map(|component| b * f64::from(component));
-            // Creases and jumps give curvatures of any size.
-            let h = c * (f64::from(mean[at]) / bend).clamp(-2.0, 2.0);
-            let k = d * (f64::from(gaussian[at]) / bend / bend).clamp(-2.0, 2.0);
+            let h = c * (f64::from(mean[at]) / bend).clamp(-SHARPEST, SHARPEST);
+            let k = d * (f64::from(gaussian[at]) / bend / bend).clamp(-SHARPEST, SHARPEST);
             *vector = [x, y, z, nx, ny, nz, h, k].map(|value| value as f32);
         }
         Ok(())
@@ -98,7 +107,11 @@ pub fn train_layer(
         return Ok(Default::default());
     }
     let (lattice, space) = (Lattice::rectangular(&[side, side])?, Space::new(METRIC, 8));
-    let sigma = Schedule::new("sigma", (0.3 * side as f64, 0.25), Decay::Exponential)?;
+    let sigma = Schedule::new(
+        "sigma",
+        (FIRST_SIGMA * side as f64, LAST_SIGMA),
+        Decay::Exponential,
+    )?;
     let mut rng = Rng::new(0);
     let mut draw = |count: usize| collected((0..count).map(|_| inputs[rng.below(inputs.len())]));
     let start = collected(

@@ -4,7 +4,8 @@ use fearless_simd::dispatch;
 
 use super::compete::{Competition, Contender, Scores, seed};
 use super::fuse::{Fusion, Link, Model, merge_parallel};
-use super::mosaic::{Draft, Evidence, Graph, Mosaic, NO_UNIT};
+use super::graph::{Evidence, Graph, NO_UNIT};
+use super::mosaic::{Draft, Mosaic};
 use super::plane::{CHANCE, POOR_FIT};
 use super::touches::Touches;
 use super::unwarp::unwarp;

@@ -4,7 +4,8 @@ use fearless_simd::dispatch;
 
 use super::agglomerate::{Additive, Between, add_up};
 use super::bits;
-use super::mosaic::{Adjacent, Evidence, Mosaic};
+use super::graph::Evidence;
+use super::mosaic::{Adjacent, Mosaic};
 use super::whitened::Whitened;
 use crate::error::Result;
 use crate::memory::{collected, push, reserved};

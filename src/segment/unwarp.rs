@@ -6,7 +6,7 @@
 
 use super::agglomerate::{Additive, agglomerate};
 use super::fitted::FittedPlane;
-use super::mosaic::Evidence;
+use super::graph::Evidence;
 use super::sets::Sets;
 use super::touches::Touches;
 use super::whitened::Whitened;

@@ -13,6 +13,7 @@ mod maps;
 mod noise;
 mod outputs;
 mod reader;
+mod spread;
 #[cfg(test)]
 mod tests;
 mod tile;

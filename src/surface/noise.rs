@@ -1,10 +1,7 @@
 //! The sensor's noise, measured on the frame: σ(r) = sigma · (r / reference)^exponent.
 //!
-//! Planes are fitted to a few hundred blocks, and what they leave is noise unless it is the scene:
-//!
-//! 1. Blocks of a plateau that has no noise at all, such as a clipped background, are left out.
-//! 2. So are blocks that are far rougher than the frame's calm 4×4 cells: they hold edges or foliage.
-//! 3. A low quantile of the rest is σ. If too few are left, the cells give it.
+//! Planes are fitted to a few hundred blocks, and what they leave is noise unless it is the scene;
+//! [`super::spread`] tells them apart.
 //!
 //! How much of the residuals survives in the cells' means tells how many pixels share one error.
 
@@ -13,6 +10,8 @@ use fearless_simd::{dispatch, prelude::*};
 use super::block::{BLOCK, Block, LARGEST_ROUNDING, Sampler};
 use super::image::{Projection, RangeImage};
 use super::reader::Reader;
+pub(crate) use super::spread::quantile;
+use super::spread::{drop_plateau, spreads_of};
 use super::vector::angle;
 use crate::error::{Error, Result};
 use crate::parallel::Runner;
@@ -25,30 +24,10 @@ const SAMPLES: usize = 192;
 const ENOUGH: usize = 32;
 /// One distance that this share of the pixels has is a plateau, and not the scene's typical one.
 const PLATEAU: f64 = 0.2;
-/// A block is silent if its spread is below this share of its key: a few roundings of an `f32`.
-const SILENT: f64 = 3e-7;
-/// The quantile of the blocks' fine spreads that stands for the frame's calm cells.
-const CALM_CELLS: f64 = 0.1;
-/// Noise is at most this many times larger in a block than in those cells. Stereo cameras reach 5,
-/// and the edges and foliage in a lidar's blocks 50.
-const NOISE_OVER_CELLS: f64 = 14.0;
-/// In perspective, a block within this many footprints is clean in any case. Rounding or smoothing
-/// may have hidden its cells' noise, and clutter is deeper than that.
-const SHALLOW: f64 = 2.0;
-/// The blocks alone give the noise if this share of them is within that limit, and the cells alone
+/// The blocks alone give the noise if this share of them is clean, and the cells alone
 /// if only that share is.
 const MOSTLY_CLEAN: f64 = 0.5;
 const CLUTTERED: f64 = 0.2;
-/// The typical cell is this many times rougher than the calm ones.
-const TYPICAL_OVER_CALM: f64 = 2.0;
-/// Noise varies by up to this factor over a frame, from the calmest tenth of the blocks upwards.
-const VARIATION: f64 = 5.0;
-/// The quantile of the remaining spreads that is σ. It is below the median since some hold creases.
-const TYPICAL_BLOCK: f64 = 0.4;
-/// The correlation is read from the blocks up to this quantile.
-const SMOOTH_BLOCKS: f64 = 0.7;
-/// The quantile that stands for a band of distance when the power is fitted.
-const BAND_QUANTILE: f64 = 0.35;
 /// Below this correlation, in pixels, larger blocks would find no more noise.
 const CORRELATED: f64 = 2.5;
 /// When a block's side doubles, noise grows by less than this factor, and a curve's residuals by 4.
@@ -65,6 +44,17 @@ const RIPPLE_GROWTH: f64 = 50.0;
 const FEWEST_LEVELS: usize = 12;
 /// Rounding to steps below this many footprints is lost in a depth map's least σ.
 const FINEST_ROUNDING: f64 = 0.5;
+/// Rounded depths lie within this share of a step from its multiples.
+const OFF_GRID: f64 = 0.05;
+/// Noise below this multiple of what rounding gives is nothing but rounding,
+const ONLY_ROUNDING: f64 = 1.2;
+/// and below this one the blocks have missed it.
+const HIDDEN_ROUNDING: f64 = 0.7;
+/// Terraces differ in height by less than this share, and show in one of this many blocks or more.
+const ALIKE: f64 = 0.15;
+const BLOCKS_PER_TERRACE: usize = 25;
+/// In footprints. Lower terraces are lost in the least σ.
+const LOWEST_TERRACE: f64 = 0.2;
 /// In footprints. A higher step that leaves most blocks silent is taken for a real one.
 const HIGHEST_TERRACE: f64 = 2.5;
 /// The pixels that share one error of rounding: about the width of a terrace.
@@ -186,6 +176,7 @@ impl Noise {
         let reader = Reader::new(image, self.reference, runner.level());
         let scale = KeyNoise::new(&self, &reader);
         let side = match image.pixels() / (stride * stride) {
+            // A small image gets smaller blocks, so that it still holds about a hundred.
             ..1600 => 4,
             1600..9000 => 8,
             _ => BLOCK,
@@ -255,9 +246,9 @@ impl Noise {
         let rounded = depths.len() >= FEWEST_LEVELS
             && gaps
                 .map(|gap| gap / step)
-                .all(|steps| (steps - steps.round()).abs() < 0.05);
+                .all(|steps| (steps - steps.round()).abs() < OFF_GRID);
         let coarse = plausible.contains(&(step / self.footprint));
-        if !(rounded && coarse && self.sigma < 1.2 * sigma) {
+        if !(rounded && coarse && self.sigma < ONLY_ROUNDING * sigma) {
             return self;
         }
         Self {
@@ -274,13 +265,16 @@ impl Noise {
         let steps = blocks.iter().map(|block| block.step);
         let step = match image.projection {
             Projection::Heights { scale, .. } => 1.0 / (scale * self.footprint),
-            _ => quantile(steps.clone().filter(|&step| step > 0.2), 0.5).unwrap_or(0.0),
+            _ => quantile(steps.clone().filter(|&step| step > LOWEST_TERRACE), 0.5).unwrap_or(0.0),
         };
         let alike = steps
-            .filter(|other| (other - step).abs() < 0.15 * step)
+            .filter(|other| (other - step).abs() < ALIKE * step)
             .count();
         let sigma = step * self.footprint / 12f64.sqrt();
-        if step < HIGHEST_TERRACE && alike > 1 + blocks.len() / 25 && self.sigma < 0.7 * sigma {
+        if step < HIGHEST_TERRACE
+            && alike > 1 + blocks.len() / BLOCKS_PER_TERRACE
+            && self.sigma < HIDDEN_ROUNDING * sigma
+        {
             Self {
                 sigma,
                 correlation: TERRACE_CORRELATION,
@@ -299,71 +293,6 @@ fn median_off_plateau(sorted: &[f64]) -> Option<f64> {
     let is_plateau = longest.len() as f64 > PLATEAU * sorted.len() as f64;
     let others = sorted.iter().filter(|&&d| !is_plateau || d != longest[0]);
     quantile(others.copied(), 0.5).or(Some(longest[0]))
-}
-
-/// Leaves out the silent blocks if the others show noise. If those show only edges and curves, the
-/// frame is free of noise, and the silent blocks are the ones that tell.
-fn drop_plateau(blocks: &mut Vec<Block>) {
-    let heard = |block: &Block| block.spread > SILENT * block.key.abs();
-    let others = blocks.iter().filter(|b| heard(b) && b.spread.is_finite());
-    if 2 * others.clone().filter(|block| block.scattered).count() > others.count() {
-        blocks.retain(heard);
-    }
-}
-
-/// A standard deviation of keys: `sigma` at the typical key, growing with a `power` of the key.
-struct Spread {
-    sigma: f64,
-    power: f64,
-    correlation: f64,
-}
-
-/// The noise by the cells, the noise by the blocks, and the share of the blocks that hold nothing but
-/// noise. The blocks are sorted by their keys. A height map has no `typical_key`, since its noise does
-/// not follow the height, and its `pixel_angle` is 0.
-fn spreads_of(
-    blocks: &[Block],
-    typical_key: Option<f64>,
-    pixel_angle: f64,
-) -> (Spread, Spread, f64) {
-    // The power that a measure follows, and its values as they would be at the typical key.
-    let leveled = |blocks: &[&Block], measure: fn(&Block) -> f64| {
-        let power = typical_key.map_or(0.0, |_| key_power(blocks, measure));
-        let factor = move |block: &Block| typical_key.map_or(1.0, |k| (k / block.key).powf(power));
-        let values: Vec<f64> = blocks.iter().map(|b| measure(b) * factor(b)).collect();
-        (power, factor, values)
-    };
-    let at = |values: &[f64], share| quantile(values.iter().copied(), share).unwrap_or(0.0);
-
-    let mut clean: Vec<&Block> = blocks.iter().collect();
-    let (power, factor, fine) = leveled(&clean, |block| block.fine_spread);
-    let calm = at(&fine, CALM_CELLS);
-    clean.retain(|block| {
-        block.spread * factor(block) <= NOISE_OVER_CELLS * calm
-            || block.spread <= SHALLOW * pixel_angle * block.key
-    });
-    let in_cells = Spread {
-        sigma: TYPICAL_OVER_CALM * calm,
-        power,
-        correlation: 1.0,
-    };
-
-    let (power, _, spreads) = leveled(&clean, |block| block.spread);
-    let limit = VARIATION * at(&spreads, 0.1);
-    let usual: Vec<f64> = spreads.iter().copied().filter(|&s| s <= limit).collect();
-    let (sigma, smooth) = (at(&usual, TYPICAL_BLOCK), at(&usual, SMOOTH_BLOCKS));
-    let smooth = clean.iter().zip(&spreads).filter(|(_, s)| **s <= smooth);
-    let correlation = quantile(smooth.map(|(block, _)| block.correlation), 0.5);
-    let in_blocks = Spread {
-        sigma,
-        power,
-        correlation: correlation.unwrap_or(1.0),
-    };
-    (
-        in_cells,
-        in_blocks,
-        usual.len() as f64 / blocks.len() as f64,
-    )
 }
 
 /// 0 up to `from` and for NaN, 1 from `to` on, and linear between them.
@@ -433,31 +362,6 @@ fn angular_step(image: RangeImage, points: &[(usize, usize, [f64; 3])]) -> f64 {
             .or(b)
             .unwrap_or(1.0 / image.width.max(image.height) as f64),
     }
-}
-
-/// The power of the key that a measure follows: the median slope between eight bands of the blocks,
-/// which are sorted by their keys.
-fn key_power(blocks: &[&Block], measure: fn(&Block) -> f64) -> f64 {
-    let bands: Vec<[f64; 2]> = blocks
-        .chunks_exact((blocks.len() / 8).max(4))
-        .filter_map(|band| {
-            let spread = quantile(band.iter().map(|block| measure(block)), BAND_QUANTILE)?;
-            (spread > 0.0).then(|| [band[band.len() / 2].key.ln(), spread.ln()])
-        })
-        .collect();
-    let pairs = (0..bands.len()).flat_map(|i| (0..i).map(move |j| (i, j)));
-    let slopes = pairs.filter_map(|(i, j)| {
-        let run = bands[i][0] - bands[j][0];
-        (run > 0.05).then(|| (bands[i][1] - bands[j][1]) / run)
-    });
-    quantile(slopes, 0.5).map_or(1.0, |power| power.clamp(0.0, 2.0))
-}
-
-/// The value below which `share` of `values` lie.
-pub(crate) fn quantile(values: impl Iterator<Item = f64>, share: f64) -> Option<f64> {
-    let mut values: Vec<f64> = values.collect();
-    let rank = (values.len().checked_sub(1)? as f64 * share).round() as usize;
-    Some(*values.select_nth_unstable_by(rank, f64::total_cmp).1)
 }
 
 /// The bits of 1.0, as a number.

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from sklearn.metrics import adjusted_rand_score
 
 import kohonen_rs as kr
 from kohonen_rs.scenes import make_scene
@@ -112,7 +113,7 @@ def test_a_clipped_background_is_a_surface_but_not_the_noise(sensor):
     assert clipped.noise.sigma == pytest.approx(holed.noise.sigma, rel=0.2)
     labels = kr.segment(clipped).labels
     assert (labels[far] == 1).all()
-    assert compare_segmentations(kr.segment(holed), labels * ~far).found > 0.85
+    assert adjusted_rand_score(kr.segment(holed).labels[~far], labels[~far]) > 0.98
 
 
 @pytest.mark.parametrize("share", [0.3, 0.6])

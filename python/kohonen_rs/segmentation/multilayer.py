@@ -17,8 +17,8 @@ from kohonen_rs.surface.image import RangeImage
 
 _LAYERS = 16, 8, 4, 2, 1
 _WEIGHTS = 0.7, 1.0, 0.1, 0.05
-_FIT = 1.3
-_SPREAD = 0.2
+_FIT = 1.3  # a node closes below this RMS distance from its plane, in standard deviations
+_SPREAD = 0.2  # without `refine`: below this RMS spread of its normals and scaled curvatures
 _LARGEST_SIDE = 128
 
 

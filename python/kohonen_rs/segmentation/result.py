@@ -97,7 +97,7 @@ class Hierarchy:
         return _core.segment.Whitened(self.image, self.image.noise, self.n_jobs)
 
     def release_frame(self) -> None:
-        """Free the weighted pixels, which are four times the labels' size and quick to make again."""
+        """Free the weighted pixels. They are four times the labels' size, and quick to remake."""
         with suppress(AttributeError):
             del self.frame
 
