@@ -17,7 +17,7 @@ const SMOOTH_GAP: f64 = 4.0;
 const SMOOTH_ANGLE: f64 = 35.0;
 const LEVEL_ANGLE: f64 = 15.0;
 /// A point counts as behind a plane up to this sine of its elevation.
-const BEHIND: f64 = 0.2;
+const BEHIND: f64 = 0.12;
 /// Planes count as parallel above this cosine: within 11°.
 const PARALLEL: f64 = 0.98;
 /// Curvature that saves less χ² than this for each pixel is only a trace.
@@ -84,7 +84,9 @@ impl Border {
             |i: usize| dot(normals[i], normalized(minus(sides[1 - i].center, point))) < BEHIND;
         let level = angle < LEVEL_ANGLE && touch.gap(planes) < CLOSED_GAP;
         let [first, second] = sides.map(|side| &side.plane);
-        let parallel = dot(first.normal, second.normal) > PARALLEL;
+        // The cap of a ball and the ring around it have parallel planes too, but are steep where they meet.
+        let parallel = dot(first.normal, second.normal) > PARALLEL
+            && dot(first.normal, normals[0]).max(dot(second.normal, normals[1])) > PARALLEL;
         let unevenness = first
             .mean_misfit()
             .max(second.mean_misfit())

@@ -41,7 +41,7 @@ use crate::surface::vector::dot;
 /// A pixel adds at most this to its neighbors' costs, so that a jump does not spread.
 const CAP: f32 = 8.0;
 /// Keeps a border from wandering where two planes fit equally well.
-const STRANGER: f32 = 0.4;
+const STRANGER: f32 = 0.3;
 /// The weights of a pixel's own e: of its part above the cap, and of all of it.
 const OWN: f32 = 0.5;
 const TIEBREAK: f32 = 0.02;

@@ -41,7 +41,8 @@ const STRIP_ANGLE: f64 = 10.0;
 const JUMP_VOTE: f64 = 0.5;
 /// A smaller majority says too little about convexity, in pixel sides.
 const LEAST_MAJORITY: f64 = 3.5;
-/// Groups below this many pixels, and this share of the image, are parts of one object
+/// Groups below this many pixels (over the blur, which makes things that are merely close seem to
+/// meet) and below this share of the image are parts of one object
 const PART_SIZE: f64 = 2000.0;
 const PART_SHARE: f64 = 0.04;
 /// if they meet along this many times the side of the smaller one.
@@ -255,12 +256,7 @@ impl Shell<'_> {
     /// border votes, so one stray patch cannot tie a box to the table that it stands on.
     fn join_convex(&self, sets: &mut Sets, runner: &Runner) -> Result<()> {
         let votes = self.borders.iter().map(|(ends, border)| {
-            let pro = border.convex
-                + if self.is_step(border) {
-                    0.0
-                } else {
-                    border.level
-                };
+            let pro = border.convex + border.level;
             let contra = border.closed - pro + JUMP_VOTE * (border.length - border.closed);
             (*ends, Votes { pro, contra })
         });
@@ -290,7 +286,8 @@ impl Shell<'_> {
         });
         let merit = |groups: [&Group; 2], votes: &Votes| {
             let [a, b] = groups.map(|group| group.moments.count);
-            let small = a.max(b) < PART_SIZE.min(PART_SHARE * self.frame.pixels() as f64);
+            let small = a.max(b)
+                < (PART_SIZE / self.frame.blur()).min(PART_SHARE * self.frame.pixels() as f64);
             if small && votes.pro > votes.contra {
                 votes.pro / a.min(b).sqrt() - PART_CONTACT
             } else {

@@ -19,7 +19,7 @@ use crate::parallel::Runner;
 /// A smaller unit's plane is too unsure to compete with, in pixels.
 const FEWEST_PIXELS: f64 = 9.0;
 /// The smallest plane, in pixels, for independent noise. It grows with this power of the blur,
-const MIN_SIZE: f64 = 25.0;
+const MIN_SIZE: f64 = 40.0;
 const MIN_SIZE_POWER: f64 = 0.45;
 /// and is at most this share of a tiny image.
 const MIN_SIZE_SHARE: f64 = 0.0625;

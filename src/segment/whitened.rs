@@ -31,6 +31,9 @@ const RELIEF_FLOOR: f64 = 0.004;
 /// this power of its blur.
 const AIM: f64 = 0.33;
 const AIM_POWER: f64 = 0.35;
+/// Noise is measured on slanted surfaces too. From about this many footprints on, independent noise
+/// already includes much of what the aim adds.
+const AIM_IN_NOISE: f64 = 1.8;
 /// A correlation above this many pixels says no more about how far a sensor warps or blurs.
 const COARSEST_GRAIN: f64 = 12.0;
 /// The angle by which a sensor bends a plane, in degrees. It grows from nothing to this between
@@ -40,7 +43,7 @@ const UNWARPED: f64 = 2.0;
 const FULLY_WARPED: f64 = 6.0;
 /// The squared offset that two parts of one plane may have, in σ²: for independent noise, and for
 /// each further pixel of grain.
-const OFFSET: f64 = 0.1;
+const OFFSET: f64 = 0.2;
 const OFFSET_PER_GRAIN: f64 = 0.4;
 /// The mean r² that a tile's own plane usually leaves. Tiles are rough above it.
 const USUAL_ROUGHNESS: f64 = 1.0;
@@ -160,10 +163,11 @@ impl Whitened {
 
     fn whiten(&mut self, reader: Reader, floor: f32, runner: &Runner) -> Result<()> {
         let image = reader.image;
+        let included = self.relative_sigma() / (AIM_IN_NOISE * self.noise.correlation.sqrt());
         let weights = Weights {
             noise: KeyNoise::new(&self.noise, &reader),
             floor,
-            aim: (AIM * self.blur().powf(AIM_POWER)) as f32,
+            aim: (AIM * self.blur().powf(AIM_POWER) / included.hypot(1.0)) as f32,
         };
         let largest = Tile::largest(&image, 2);
         let (stride, row) = (self.stride, 4 * self.stride);

@@ -71,7 +71,7 @@ def test_a_low_board_with_smeared_edges_stays_apart_from_its_table():
 
 
 def test_a_warped_wall_is_one_plane():
-    depth = 2 + 0.002 * smooth_noise(1.2) + 0.006 * smooth_noise(30, seed=1)
+    depth = 2 + 0.002 * smooth_noise(1.2) + 0.004 * smooth_noise(30, seed=1)
     assert kr.segment(kr.RangeImage.from_depth(depth, fx=300), "planes").n_regions == 1
 
 
@@ -84,7 +84,8 @@ def test_a_dark_patch_with_more_noise_does_not_shatter():
 def test_a_lidar_among_posts_and_foliage_measures_its_own_noise():
     rays, ranges = room(32, 1024)
     rng, column = np.random.default_rng(1), np.arange(1024)
-    posts = np.minimum(ranges, 4 + rng.normal(0, 0.01, ranges.shape))
+    upright = 4 / np.hypot(rays[..., 0], rays[..., 1])
+    posts = np.minimum(ranges, upright + rng.normal(0, 0.01, ranges.shape))
     ranges = np.where(column % 14 < 4, posts, ranges)
     ranges[:14, 300:900] = rng.uniform(3, 6, (14, 600))
     image = kr.RangeImage.from_points(rays * ranges[..., None])

@@ -43,8 +43,8 @@ def segment(
     n_jobs
         The number of threads; every core by default. The labels do not depend on it.
     min_size
-        A smaller plane joins a neighbor that fits it, or gets the label 0. By default 25 pixels,
-        and up to 77 for a camera with correlated noise.
+        A smaller plane joins a neighbor that fits it, or gets the label 0. By default 40 pixels,
+        and up to 120 for a camera with correlated noise.
     layers
         For "features": the side of each map, such as (16, 8, 4, 2, 1); or their number.
     weights
