@@ -20,7 +20,7 @@ import kohonen_rs as kr
 from kohonen_rs.segmentation import compare_segmentations
 
 Frame = tuple[kr.RangeImage, NDArray[np.integer]]
-SEEDS = range(100, 124)  # none of these frames was used to choose a constant
+SEEDS = range(300, 324)  # none of these frames was used to choose a constant
 SETTINGS: list[dict[str, Any]] = [
     {},
     {"level": "planes"},

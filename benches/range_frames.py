@@ -4,7 +4,7 @@
 
 The folder holds `labels.json` and a NAME.npz for each frame. The first maps each name to its
 "family", and to its "surfaces" and "objects": a list of polygons of [x, y] for each thing's name.
-The second holds `points`; or `heights` and `spacing`; or `depth`, `fx`, `fy`, `cx`, `cy` and `scale`.
+The second holds `points`; `heights` and `spacing`; or `depth`, `fx`, `fy`, `cx`, `cy` and `scale`.
 """
 
 import argparse
