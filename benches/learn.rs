@@ -49,7 +49,11 @@ fn batch(criterion: &mut Criterion) {
         let lattice = Lattice::new(&[32, 32], topology, &[false; 2]).unwrap();
         for neighborhood in NEIGHBORHOODS {
             group.bench_function(format!("finish/{topology:?}/{neighborhood:?}"), |bencher| {
-                bencher.iter(|| epoch.finish(&lattice, neighborhood, 3.0, &runner).unwrap());
+                bencher.iter(|| {
+                    epoch
+                        .finish(Some((&lattice, neighborhood, 3.0)), &runner)
+                        .unwrap()
+                });
             });
         }
     }

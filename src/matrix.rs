@@ -5,8 +5,8 @@ use std::ops::Range;
 use fearless_simd::{dispatch, prelude::*};
 
 use crate::error::{Error, Result};
-use crate::memory::{reserved, resize};
-use crate::parallel::Runner;
+use crate::memory::{resize, zeros};
+use crate::parallel::{JOB_VALUES, Runner};
 use crate::simd::{active_level, prefetch};
 
 /// A slice at either precision. Kernels branch on it instead of being compiled twice.
@@ -86,13 +86,13 @@ impl<'a> Matrix<'a> {
 
     /// Fails unless the table has this many columns.
     pub fn expect_cols(&self, cols: usize) -> Result<()> {
-        if self.cols == cols {
-            return Ok(());
-        }
-        let found = self.cols;
-        Err(Error::invalid(format!(
-            "X has {found} features, but the codebook has {cols}"
-        )))
+        expect_features(self.cols, cols)
+    }
+
+    /// The table where it lies. Fails if it is column-major.
+    pub fn row_major(self, name: &str) -> Result<Rows<'a>> {
+        let rows = self.is_row_major().then_some(Rows(self));
+        rows.ok_or_else(|| Error::invalid(format!("{name} must be C-contiguous")))
     }
 
     /// Whether the values are `f32`.
@@ -117,6 +117,35 @@ impl<'a> Matrix<'a> {
             Values::F32(all) => Rows::new(self.part(all, range, &mut buffer.singles)?, self.cols),
             Values::F64(all) => Rows::new(self.part(all, range, &mut buffer.doubles)?, self.cols),
         })
+    }
+
+    /// Whether each row's values lie together.
+    pub fn is_row_major(&self) -> bool {
+        !self.column_major
+    }
+
+    /// A copy of the `chosen` rows.
+    pub fn select<'b>(&self, chosen: &[u32], buffer: &'b mut RowBuffer) -> Result<Rows<'b>> {
+        Ok(match self.values {
+            Values::F32(all) => {
+                Rows::new(self.copies(all, chosen, &mut buffer.singles)?, self.cols)
+            }
+            Values::F64(all) => {
+                Rows::new(self.copies(all, chosen, &mut buffer.doubles)?, self.cols)
+            }
+        })
+    }
+
+    fn copies<'b, T: Copy + Default>(
+        &self,
+        values: &[T],
+        chosen: &[u32],
+        out: &'b mut Vec<T>,
+    ) -> Result<&'b [T]> {
+        resize(out, chosen.len() * self.cols, T::default())?;
+        let rows = chosen.iter().map(|&row| row as usize);
+        copy_rows(values, self.cols, self.column_major, rows, out);
+        Ok(out)
     }
 
     fn part<'b, T: Copy + Default>(
@@ -144,13 +173,27 @@ impl<'a> Matrix<'a> {
 
     /// A row-major copy in double precision.
     pub fn to_f64(&self) -> Result<Vec<f64>> {
-        let mut buffer = RowBuffer::default();
-        let rows = self.slice(0..self.rows, &mut buffer)?;
-        let mut copy = reserved(self.rows * self.cols)?;
-        dispatch!(active_level().1, _simd => match rows.0.values {
-            Values::F32(values) => copy.extend(values.iter().map(|&value| f64::from(value))),
-            Values::F64(values) => copy.extend_from_slice(values),
-        });
+        self.copied(&Runner::new(1))
+    }
+
+    /// [`Self::to_f64`] on several threads.
+    pub fn copied(&self, runner: &Runner) -> Result<Vec<f64>> {
+        let (mut copy, job_rows) = (
+            zeros(self.rows * self.cols)?,
+            JOB_VALUES.div_ceil(self.cols),
+        );
+        let jobs = self
+            .blocks(job_rows)
+            .zip(copy.chunks_mut(job_rows * self.cols));
+        runner.for_each_with(
+            jobs,
+            || Ok(RowBuffer::default()),
+            |buffer, (range, out)| {
+                let rows = self.slice(range, buffer)?;
+                dispatch!(runner.level(), _ => rows.copy_from(0, out));
+                Ok(())
+            },
+        )?;
         Ok(copy)
     }
 }
@@ -271,6 +314,16 @@ impl<'a> From<Rows<'a>> for Matrix<'a> {
     }
 }
 
+/// Fails unless rows have as many features as the codebook.
+pub fn expect_features(found: usize, wanted: usize) -> Result<()> {
+    if found == wanted {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "X has {found} features, but the codebook has {wanted}"
+    )))
+}
+
 /// Copies the rows at `indices` of a table with `cols` columns to the row-major `out`.
 pub fn gather<T: Copy + Send + Sync>(
     values: &[T],
@@ -280,7 +333,7 @@ pub fn gather<T: Copy + Send + Sync>(
     out: &mut [T],
     runner: &Runner,
 ) -> Result<()> {
-    let (rows, job_rows) = (values.len() / cols, (1usize << 16).div_ceil(cols));
+    let (rows, job_rows) = (values.len() / cols, JOB_VALUES.div_ceil(cols));
     if indices.iter().any(|&index| index as usize >= rows) {
         return Err(Error::invalid("a row index is out of range"));
     }
@@ -288,22 +341,37 @@ pub fn gather<T: Copy + Send + Sync>(
         out.chunks_mut(job_rows * cols)
             .zip(indices.chunks(job_rows)),
         |(out, indices)| {
-            // Short loops without a call keep many cache misses in flight.
-            if column_major || cols < 8 {
-                let (row_step, col_step) = if column_major { (1, rows) } else { (cols, 1) };
-                for col in 0..cols {
-                    for (row, &index) in out.chunks_exact_mut(cols).zip(indices) {
-                        row[col] = values[index as usize * row_step + col * col_step];
-                    }
-                }
-            } else {
-                for (row, &index) in out.chunks_exact_mut(cols).zip(indices) {
-                    row.copy_from_slice(&values[index as usize * cols..][..cols]);
-                }
-            }
+            let rows = indices.iter().map(|&index| index as usize);
+            copy_rows(values, cols, column_major, rows, out);
             Ok(())
         },
     )
+}
+
+fn copy_rows<T: Copy>(
+    values: &[T],
+    cols: usize,
+    column_major: bool,
+    chosen: impl Iterator<Item = usize> + Clone,
+    out: &mut [T],
+) {
+    // Short loops without a call keep many cache misses in flight.
+    if column_major || cols < 8 {
+        let (row_step, col_step) = if column_major {
+            (1, values.len() / cols)
+        } else {
+            (cols, 1)
+        };
+        for col in 0..cols {
+            for (row, index) in out.chunks_exact_mut(cols).zip(chosen.clone()) {
+                row[col] = values[index * row_step + col * col_step];
+            }
+        }
+    } else {
+        for (row, index) in out.chunks_exact_mut(cols).zip(chosen) {
+            row.copy_from_slice(&values[index * cols..][..cols]);
+        }
+    }
 }
 
 /// The first two vectors of `values`.

@@ -2,14 +2,48 @@
 
 use std::ops::{Deref, DerefMut};
 
+use bytemuck::Zeroable;
+
 use crate::error::{Error, Result};
+
+/// The bytes of a huge page on most machines.
+const HUGE_PAGE: usize = 2 << 20;
 
 fn reserve<T>(values: &mut Vec<T>, capacity: usize) -> Result<()> {
     let bytes = capacity.saturating_mul(size_of::<T>());
     let more = capacity.saturating_sub(values.len());
+    let before = values.capacity();
     values
         .try_reserve_exact(more)
-        .map_err(|_| Error::OutOfMemory { bytes })
+        .map_err(|_| Error::OutOfMemory { bytes })?;
+    if values.capacity() != before {
+        ask_for_huge_pages(values.spare_capacity_mut());
+    }
+    Ok(())
+}
+
+/// Asks Linux to back a large allocation with huge pages, as NumPy does for its arrays. The first
+/// touch of small pages takes several times as long as the arithmetic on a large codebook.
+#[allow(unsafe_code)]
+fn ask_for_huge_pages<T>(values: &mut [T]) {
+    #[cfg(target_os = "linux")]
+    if size_of_val(values) >= 2 * HUGE_PAGE {
+        let start = values.as_mut_ptr().cast::<u8>();
+        let skipped = start.align_offset(HUGE_PAGE).min(HUGE_PAGE);
+        let len = (size_of_val(values) - skipped) / HUGE_PAGE * HUGE_PAGE;
+        // SAFETY: the range lies within `values`, and this advice never changes what memory holds.
+        unsafe { libc::madvise(start.wrapping_add(skipped).cast(), len, libc::MADV_HUGEPAGE) };
+    }
+    let _ = (values, HUGE_PAGE);
+}
+
+/// `len` zeros. Unlike [`filled`] it leaves fresh pages untouched, so the threads that first write
+/// them share the work of clearing them.
+pub fn zeros<T: Zeroable>(len: usize) -> Result<Vec<T>> {
+    let bytes = len.saturating_mul(size_of::<T>());
+    let mut values = bytemuck::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory { bytes })?;
+    ask_for_huge_pages(&mut values);
+    Ok(values)
 }
 
 /// An empty vector with room for `capacity` values.
@@ -50,14 +84,6 @@ pub fn collected<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
     Ok(values)
 }
 
-/// Fails unless `count` blocks of this many bytes could be had now. It goes before bounded scratch
-/// space that is allocated piecemeal, where a refusal would abort.
-pub fn ensure_room(count: usize, bytes: usize) -> Result<()> {
-    let held = (0..count).map(|_| reserved::<u8>(bytes));
-    std::hint::black_box(held.collect::<Result<Vec<_>>>()?);
-    Ok(())
-}
-
 /// Values that start on a cache line. A vector load or store across two lines costs double.
 #[derive(Debug, Default)]
 pub struct Aligned<T> {
@@ -65,12 +91,12 @@ pub struct Aligned<T> {
     start: usize,
 }
 
-impl<T: Copy + Default> Aligned<T> {
+impl<T: Zeroable> Aligned<T> {
     /// `len` zeros.
     pub fn zeros(len: usize) -> Result<Self> {
         const LINE: usize = 64;
         let spare = LINE / size_of::<T>();
-        let mut values = filled(T::default(), len.saturating_add(spare))?;
+        let mut values = zeros::<T>(len.saturating_add(spare))?;
         let start = values.as_ptr().align_offset(LINE).min(spare);
         values.truncate(start + len);
         Ok(Self { values, start })

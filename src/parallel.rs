@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::error::{Error, Result};
-use crate::simd::{self, Level};
+use crate::simd::{self, ByteDot, Level};
 
 /// More threads than this only take memory, whatever was asked for.
 const MAX_THREADS_PER_CORE: usize = 4;
@@ -28,6 +28,9 @@ const SPIN: Duration = Duration::from_micros(100);
 /// How long helpers stay awake for a further call.
 const LINGER: Duration = Duration::from_micros(200);
 
+/// The values in one job of a loop that does little with each: some tens of microseconds.
+pub const JOB_VALUES: usize = 1 << 16;
+
 /// The number of parallel calls so far.
 static CALLS: AtomicUsize = AtomicUsize::new(0);
 
@@ -35,6 +38,7 @@ static CALLS: AtomicUsize = AtomicUsize::new(0);
 pub struct Runner<'a> {
     threads: usize,
     level: Level,
+    byte_dot: ByteDot,
     interrupt: Option<Interrupt<'a>>,
 }
 
@@ -57,6 +61,7 @@ impl<'a> Runner<'a> {
         Self {
             threads: threads.max(1),
             level: simd::active_level().1,
+            byte_dot: simd::active_byte_dot(),
             interrupt: None,
         }
     }
@@ -74,7 +79,30 @@ impl<'a> Runner<'a> {
 
     /// The same runner held to one SIMD level.
     pub fn with_level(self, level: Level) -> Self {
-        Self { level, ..self }
+        Self {
+            level,
+            byte_dot: ByteDot::at(level),
+            ..self
+        }
+    }
+
+    /// The same runner with or without the [extension](ByteDot::Extension) of its level.
+    pub fn with_extension(self, wanted: bool) -> Self {
+        let way = if wanted { ByteDot::best } else { ByteDot::at };
+        Self {
+            byte_dot: way(self.level),
+            ..self
+        }
+    }
+
+    /// A runner like this one for use inside one of its jobs: on one thread, and never interrupted.
+    pub fn alone(&self) -> Runner<'static> {
+        Runner {
+            threads: 1,
+            level: self.level,
+            byte_dot: self.byte_dot,
+            interrupt: None,
+        }
     }
 
     /// The same runner, stopped once `requested` returns true. Only this thread calls it.
@@ -96,6 +124,11 @@ impl<'a> Runner<'a> {
     /// The level to dispatch kernels at.
     pub fn level(&self) -> Level {
         self.level
+    }
+
+    /// How kernels at that level take dot products of bytes.
+    pub fn byte_dot(&self) -> ByteDot {
+        self.byte_dot
     }
 
     /// Fails once the call is to stop. It runs between jobs; a long job or loop calls it too.

@@ -11,6 +11,7 @@ pub mod schedule;
 
 pub mod init;
 pub mod quality;
+pub mod resample;
 
 pub mod batch;
 pub mod online;

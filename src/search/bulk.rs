@@ -10,7 +10,7 @@ const WILD_RADII: f64 = 1000.0;
 /// The center is the median of this many values of each feature, so two of them may be wild.
 const CENTER_PROBES: usize = 5;
 /// The radius leaves out the farthest of the probes, and one more for each so many of them.
-const PROBES_PER_OUTLIER: usize = 64;
+const PROBES_PER_OUTLIER: usize = 32;
 
 /// A box that holds nearly all points.
 #[derive(Debug, Clone)]

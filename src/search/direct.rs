@@ -7,7 +7,7 @@ use fearless_simd::{dispatch, prelude::*};
 
 use super::fold::Fold;
 use super::settle::{Found, Judge};
-use super::space::{Metric, SAFE_SQUARES, Space};
+use super::space::{Metric, Space, greatest_rival};
 use crate::error::Result;
 use crate::matrix::Rows;
 use crate::memory::{collected, filled};
@@ -112,10 +112,5 @@ fn limit_for(scores: &[f64], k: usize, features: usize) -> Result<f64> {
         1 => bits.min().unwrap_or(0),
         _ => *collected(bits)?.select_nth_unstable(k - 1).1,
     });
-    let slack = 1.0 + 2.0 * (features + 16) as f64 * f64::EPSILON;
-    Ok(if kth < SAFE_SQUARES.end {
-        kth * slack + SAFE_SQUARES.start
-    } else {
-        f64::INFINITY
-    })
+    Ok(greatest_rival(kth, features))
 }

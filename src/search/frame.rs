@@ -2,13 +2,15 @@
 //! weights multiplied in, scaled to about 1 and only then rounded to `f32`. So data far from the
 //! origin, or of extreme scale, is searched as fast as any other.
 
-use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, prelude::*};
 
 use super::bulk::Bulk;
+use super::sink::GROUP;
 use super::space::{Metric, Space};
 use crate::error::Result;
 use crate::matrix::{Rows, load_pair};
 use crate::memory::filled;
+use crate::parallel::{JOB_VALUES, Runner};
 use crate::simd::{MAX_LANES, transpose};
 
 /// The units that are looked at to see whether the codebook's mean lies among them.
@@ -31,6 +33,39 @@ pub fn power_of_two(value: f64) -> f64 {
         f64::from_bits(value.clamp(1e-300, 1e300).to_bits() & f64::INFINITY.to_bits())
     } else {
         1.0
+    }
+}
+
+/// The units in one job of laying out a codebook: whole groups.
+pub fn job_units(features: usize) -> usize {
+    JOB_VALUES.div_ceil(features).next_multiple_of(2 * GROUP)
+}
+
+/// Each feature's weighted sum and range over some units.
+struct Spans {
+    sums: Vec<f64>,
+    lows: Vec<f64>,
+    highs: Vec<f64>,
+}
+
+impl Spans {
+    fn new(features: usize) -> Self {
+        let [sums, lows, highs] =
+            [0.0, f64::INFINITY, f64::NEG_INFINITY].map(|start| vec![start; features]);
+        Self { sums, lows, highs }
+    }
+
+    #[inline(always)]
+    fn include(&mut self, [values, lows, highs]: [&[f64]; 3], share: f64) {
+        for (sum, value) in self.sums.iter_mut().zip(values) {
+            *sum += value * share;
+        }
+        for (least, &low) in self.lows.iter_mut().zip(lows) {
+            *least = if low < *least { low } else { *least };
+        }
+        for (greatest, &high) in self.highs.iter_mut().zip(highs) {
+            *greatest = if high > *greatest { high } else { *greatest };
+        }
     }
 }
 
@@ -59,24 +94,32 @@ impl SearchFrame {
     }
 
     /// The frame around a row-major codebook.
-    #[inline(always)]
-    pub fn around(codebook: &[f64], space: &Space) -> Self {
+    pub fn around(codebook: &[f64], space: &Space, runner: &Runner) -> Result<Self> {
         let features = space.features();
         let (mut center, mut extents) = (vec![0.0; features], vec![0.0; features]);
         // Angles are seen from the origin, and embedding has scaled them already.
         if space.metric() != Metric::Cosine {
             let share = features as f64 / codebook.len() as f64;
-            for unit in codebook.chunks_exact(features) {
-                center
-                    .iter_mut()
-                    .zip(unit)
-                    .for_each(|(sum, w)| *sum += w * share);
+            let mut all = Spans::new(features);
+            runner.reduce(
+                codebook.chunks(job_units(features) * features),
+                || Ok(()),
+                |(), units| {
+                    let mut spans = Spans::new(features);
+                    dispatch!(runner.level(), _ => for unit in units.chunks_exact(features) {
+                        spans.include([unit; 3], share);
+                    });
+                    Ok(spans)
+                },
+                |spans| {
+                    all.include([&spans.sums, &spans.lows, &spans.highs], 1.0);
+                    Ok(())
+                },
+            )?;
+            for (col, extent) in extents.iter_mut().enumerate() {
+                *extent = (all.highs[col] - all.sums[col]).max(all.sums[col] - all.lows[col]);
             }
-            for unit in codebook.chunks_exact(features) {
-                for ((extent, w), center) in extents.iter_mut().zip(unit).zip(&center) {
-                    *extent = (w - center).abs().max(*extent);
-                }
-            }
+            center = all.sums;
             // A wild unit drags the mean away from all the others, which would then round alike.
             let bulk = Bulk::of(&Rows::new(codebook, features), space.factors(), UNIT_PROBES);
             let offset = bulk.distance(&center);
@@ -86,7 +129,7 @@ impl SearchFrame {
                 center = bulk.center;
             }
         }
-        Self::new(&center, &extents, space)
+        Ok(Self::new(&center, &extents, space))
     }
 
     /// The length of a row that is padded to whole vectors.

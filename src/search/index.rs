@@ -5,9 +5,10 @@ use std::sync::OnceLock;
 use fearless_simd::{dispatch, prelude::*};
 
 use super::fold::{Fold, Tolerance};
-use super::frame::SearchFrame;
-use super::plan::Plan;
-use super::prune::Tiles;
+use super::frame::{SearchFrame, job_units};
+use super::plan::{FEATURES_TO_SCREEN, Plan};
+use super::probe::Cells;
+use super::prune::{Points, Tiles};
 use super::scan::Groups;
 use super::screen::ByteUnits;
 use super::space::{Metric, Space};
@@ -34,45 +35,36 @@ pub struct Index {
     groups: OnceLock<Result<Groups>>,
     tiles: OnceLock<Result<Tiles>>,
     bytes: OnceLock<Result<ByteUnits>>,
+    cells: OnceLock<Result<Cells>>,
 }
 
 impl Index {
     pub fn new(codebook: &[f64], space: &Space, runner: &Runner) -> Result<Self> {
-        dispatch!(runner.level(), simd => Self::build(simd, codebook, space))
-    }
-
-    #[inline(always)]
-    fn build<S: Simd>(simd: S, codebook: &[f64], space: &Space) -> Result<Self> {
-        let frame = SearchFrame::around(codebook, space);
-        let features = space.features();
-        let metric = space.metric();
-        let mut buffer = Vec::new();
-        let rows = space.embed(Rows::new(codebook, features), &mut buffer)?;
-        let mut units = Aligned::zeros(rows.count() * frame.padded())?;
-        for (row, unit) in units.chunks_exact_mut(frame.padded()).enumerate() {
-            frame.place_row(simd, &rows, row, unit);
-        }
+        let frame = SearchFrame::around(codebook, space, runner)?;
+        let (features, metric, job) = (
+            space.features(),
+            space.metric(),
+            job_units(space.features()),
+        );
+        let mut units = Aligned::zeros(codebook.len() / features * frame.padded())?;
+        let mut has_zero_unit = false;
+        runner.reduce(
+            codebook.chunks(job * features).zip(units.chunks_mut(job * frame.padded())),
+            || Ok(Vec::new()),
+            |buffer, job| dispatch!(runner.level(), simd => place_units(simd, &frame, space, job, buffer)),
+            |found| {
+                has_zero_unit |= found;
+                Ok(())
+            },
+        )?;
         let mut folds = [Fold::of(metric); 2];
         if metric == Metric::Cosine {
-            let factors = space.factors();
-            let mut has_zero_unit = false;
-            for (unit, exact) in units
-                .chunks_exact_mut(frame.padded())
-                .zip(buffer.chunks_exact(features))
-            {
-                for ((value, exact), factor) in unit.iter_mut().zip(exact).zip(&factors) {
-                    if value.abs() < LEAST_VALUE && *exact != 0.0 && *factor != 0.0 {
-                        *value = LEAST_VALUE;
-                    }
-                }
-                has_zero_unit |= unit.iter().all(|&value| value == 0.0);
-            }
             // Between vectors of unit length, 2 − 2 cos is the squared distance.
             let angle = Fold::Angle(LEAST_SQUARES);
             folds = [if has_zero_unit { angle } else { Fold::Squares }, angle];
         }
         let tolerances = folds.map(|fold| Tolerance::new(fold, metric, features));
-        let (groups, tiles, bytes) = Default::default();
+        let (groups, tiles, bytes, cells) = Default::default();
         Ok(Self {
             hides_infinity: frame.ignores_a_feature(),
             frame,
@@ -82,6 +74,7 @@ impl Index {
             groups,
             tiles,
             bytes,
+            cells,
         })
     }
 
@@ -111,13 +104,22 @@ impl Index {
         &self.units[id as usize * self.frame.padded()..][..self.frame.padded()]
     }
 
-    /// Makes the layout that the plan starts with, so that no thread falls asleep waiting for it.
+    /// Makes the layouts that the plan starts with, so that no thread falls asleep waiting for it.
     pub fn prepare(&self, plan: Plan, runner: &Runner) -> Result<()> {
-        match plan {
-            Plan { prune: true, .. } => self.tiles(runner).map(drop),
-            Plan { screen: true, .. } => self.bytes(runner).map(drop),
-            _ => self.groups().map(drop),
+        if plan.margin.is_some() {
+            return Ok(());
         }
+        if plan.prune {
+            self.tiles(runner)?;
+        }
+        // With many features pruning seldom pays, and screening follows.
+        if plan.screen && (!plan.prune || self.features >= FEATURES_TO_SCREEN) {
+            self.bytes(runner)?;
+        }
+        if !plan.prune && !plan.screen {
+            self.groups()?;
+        }
+        Ok(())
     }
 
     pub fn groups(&self) -> Result<&Groups> {
@@ -133,12 +135,50 @@ impl Index {
         })
     }
 
-    pub fn bytes(&self, runner: &Runner) -> Result<&ByteUnits> {
-        shared(
-            &self.bytes,
-            || dispatch!(runner.level(), simd => ByteUnits::new(simd, &self.units, self.frame.padded(), self.features)),
-        )
+    /// The cells. The first call decides whether similar units are `sorted` into the same cell.
+    pub fn cells(&self, sorted: bool, runner: &Runner) -> Result<&Cells> {
+        let (values, width) = (&self.units[..], self.frame.padded());
+        shared(&self.cells, || {
+            Cells::new(Points { values, width }, sorted, runner)
+        })
     }
+
+    pub fn bytes(&self, runner: &Runner) -> Result<&ByteUnits> {
+        shared(&self.bytes, || {
+            ByteUnits::new(&self.units, self.frame.padded(), self.features, runner)
+        })
+    }
+}
+
+/// Writes some units in the frame. For cosine, it returns whether one of them has no length.
+#[inline(always)]
+fn place_units<S: Simd>(
+    simd: S,
+    frame: &SearchFrame,
+    space: &Space,
+    (codebook, units): (&[f64], &mut [f32]),
+    buffer: &mut Vec<f64>,
+) -> Result<bool> {
+    let rows = space.embed(Rows::new(codebook, space.features()), buffer)?;
+    for (row, unit) in units.chunks_exact_mut(frame.padded()).enumerate() {
+        frame.place_row(simd, &rows, row, unit);
+    }
+    let mut has_zero_unit = false;
+    if space.metric() == Metric::Cosine {
+        let factors = space.factors();
+        for (unit, exact) in units
+            .chunks_exact_mut(frame.padded())
+            .zip(buffer.chunks_exact(space.features()))
+        {
+            for ((value, exact), factor) in unit.iter_mut().zip(exact).zip(&factors) {
+                if value.abs() < LEAST_VALUE && *exact != 0.0 && *factor != 0.0 {
+                    *value = LEAST_VALUE;
+                }
+            }
+            has_zero_unit |= unit.iter().all(|&value| value == 0.0);
+        }
+    }
+    Ok(has_zero_unit)
 }
 
 /// The value in `cell`, made by the first thread that asks.

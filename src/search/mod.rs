@@ -4,6 +4,8 @@
 //! of three strategies (`scan`, `prune`, `screen`) settles nearly every row with a proof from its
 //! error bounds. The rest are decided by the definition, among the units still in doubt. So every
 //! strategy, SIMD level and thread count gives the same answer. A few rows take the `direct` way.
+//!
+//! Training may ask for a *rough* search instead, which prunes boldly or uses `probe`.
 
 mod block;
 mod bulk;
@@ -12,12 +14,14 @@ mod fold;
 mod frame;
 mod index;
 mod plan;
+mod probe;
 mod prune;
 mod scan;
 mod screen;
 mod settle;
 mod sink;
 mod space;
+mod sparse;
 #[cfg(test)]
 mod tests;
 
@@ -37,16 +41,25 @@ pub use self::settle::NO_UNIT;
 use self::settle::{Found, Judge};
 pub(crate) use self::sink::GROUP;
 pub use self::space::{Distance, Metric, Space};
+pub use self::sparse::{Certainty, SparseRows, SparseSearcher, SparseWinners};
 use crate::error::{Error, Result};
 use crate::matrix::{Matrix, RowBuffer, Rows, all_finite};
 use crate::memory::{filled, resize};
 use crate::parallel::Runner;
-use crate::simd::ByteDot;
+use crate::rng::stratified;
 
 /// The most units in a codebook.
 pub const MAX_UNITS: usize = 1 << 24;
 /// For a larger k, sorting each row's scores beats ranking in lanes.
 const MAX_RANKED: usize = 128;
+/// The rows on which probing is tried. About one in ten misses its winner, so fewer say too little.
+const TRIAL_ROWS: std::ops::RangeInclusive<usize> = 96..=384;
+/// A trial scores every unit, so it takes no more than one row in this many.
+const ROWS_PER_TRIAL_ROW: usize = 16;
+/// With fewer units, probing visits every cell, and gains only by trusting the bytes.
+const UNITS_TO_SELECT: usize = 256;
+/// The margin for that.
+const EVERY_CELL: f32 = f32::INFINITY;
 
 /// A codebook, ready to be searched.
 pub struct Searcher {
@@ -73,6 +86,7 @@ pub struct Search<'a> {
 pub struct Scratch {
     embedded: Vec<f64>,
     found: Found,
+    probes: probe::Probes,
 }
 
 /// The winners of a block.
@@ -116,14 +130,9 @@ impl Winners<'_> {
 impl Searcher {
     /// Takes a row-major codebook.
     pub fn new(codebook: Vec<f64>, space: Space) -> Result<Self> {
-        let units = codebook.len() / space.features();
-        if !(1..=MAX_UNITS).contains(&units) {
-            return Err(Error::invalid(format!(
-                "the codebook must have 1 to {MAX_UNITS} units; it has {units}"
-            )));
-        }
+        check_units(codebook.len() / space.features())?;
         if !all_finite(&codebook) {
-            return Err(Error::invalid("the codebook contains NaN or infinity"));
+            return Err(not_finite());
         }
         Ok(Self {
             codebook,
@@ -171,15 +180,16 @@ impl Searcher {
         runner: &Runner,
     ) -> Result<()> {
         data.expect_cols(self.space.features())?;
-        if !(1..=self.units()).contains(&k) {
-            let units = self.units();
-            return Err(Error::invalid(format!(
-                "k must be from 1 to the number of units, {units}; got {k}"
-            )));
-        }
+        check_k(k, self.units())?;
         let few = direct::most_rows(self.space.metric());
         let directly = k > MAX_RANKED || (data.rows() <= few && self.strategy == Strategy::Auto);
-        let search = self.plan(data.rows(), k, directly, runner)?;
+        let search = self.start(
+            self.plan(data.rows(), k, runner).exact_on(runner.threads()),
+            data.rows(),
+            k,
+            directly,
+            runner,
+        )?;
         let size = search.block_rows * k;
         let mut distances = distances.map(|distances| distances.chunks_mut(size));
         let jobs = (data.blocks(search.block_rows).zip(units.chunks_mut(size)))
@@ -210,36 +220,80 @@ impl Searcher {
 
     /// Plans the search for the winners of this many rows.
     pub fn search<'a>(&'a self, rows: usize, runner: &'a Runner) -> Result<Search<'a>> {
-        self.plan(rows, 1, false, runner)
+        self.start(self.plan(rows, 1, runner), rows, 1, false, runner)
     }
 
-    fn plan<'a>(
+    /// Plans a search of `data` that may give a row a unit which is only near. With many features,
+    /// a trial holds the mean share of a squared distance that this wastes to about `slack`.
+    pub fn rough_search<'a>(
         &'a self,
+        data: &Matrix,
+        slack: f64,
+        runner: &'a Runner,
+    ) -> Result<Search<'a>> {
+        let (rows, mut margin) = (data.rows(), None);
+        let tried = (rows / ROWS_PER_TRIAL_ROW).min(*TRIAL_ROWS.end());
+        if Plan::suits_probing(self.space.metric(), self.shape()) {
+            let index = self.index(runner)?;
+            if index.tolerance(true).fold == Fold::Squares {
+                let selective = TRIAL_ROWS.contains(&tried) && self.units() >= UNITS_TO_SELECT;
+                let cells = index.cells(selective, runner)?;
+                margin = Some(EVERY_CELL);
+                if selective {
+                    let chosen = stratified(0, (rows / tried) as u64, 0..rows as u64);
+                    let chosen: Vec<u32> = chosen.map(|row| row as u32).collect();
+                    let (mut buffer, mut embedded) = (RowBuffer::default(), Vec::new());
+                    let trial = self
+                        .space
+                        .embed(data.select(&chosen, &mut buffer)?, &mut embedded)?;
+                    margin = cells.margin(&index.frame, &trial, slack, runner)?;
+                }
+            }
+        }
+        self.start(
+            self.plan(rows, 1, runner).rough(margin, slack),
+            rows,
+            1,
+            false,
+            runner,
+        )
+    }
+
+    fn shape(&self) -> [usize; 2] {
+        [self.units(), self.space.features()]
+    }
+
+    fn index(&self, runner: &Runner) -> Result<&Index> {
+        shared(&self.index, || {
+            Index::new(&self.codebook, &self.space, runner)
+        })
+    }
+
+    fn plan(&self, rows: usize, k: usize, runner: &Runner) -> Plan {
+        let metric = self.space.metric();
+        Plan::new(
+            self.strategy,
+            metric,
+            rows,
+            self.shape(),
+            k,
+            runner.byte_dot(),
+        )
+    }
+
+    fn start<'a>(
+        &'a self,
+        plan: Plan,
         rows: usize,
         k: usize,
         directly: bool,
         runner: &'a Runner,
     ) -> Result<Search<'a>> {
-        let shape = [self.units(), self.space.features()];
-        let plan = Plan::new(
-            self.strategy,
-            self.space.metric(),
-            rows,
-            shape,
-            k,
-            ByteDot::at(runner.level()),
-        );
-        let index = if directly {
-            None
-        } else {
-            Some(shared(&self.index, || {
-                Index::new(&self.codebook, &self.space, runner)
-            })?)
-        };
+        let index = (!directly).then(|| self.index(runner)).transpose()?;
         if let Some(index) = index {
             index.prepare(plan, runner)?;
         }
-        let block_rows = plan.block_rows(rows, shape, k);
+        let block_rows = plan.block_rows(rows, self.shape(), k);
         Ok(Search {
             searcher: self,
             index,
@@ -257,7 +311,14 @@ impl Search<'_> {
         let Searcher {
             codebook, space, ..
         } = self.searcher;
-        let (Scratch { embedded, found }, runner) = (scratch, self.runner);
+        let (
+            Scratch {
+                embedded,
+                found,
+                probes,
+            },
+            runner,
+        ) = (scratch, self.runner);
         found.k = self.k;
         resize(&mut found.units, rows.count() * self.k, 0)?;
         resize(&mut found.scores, rows.count(), 0.0)?;
@@ -272,7 +333,7 @@ impl Search<'_> {
                 runner,
                 plan: self.plan,
             }
-            .search()?,
+            .search(probes)?,
             None => {
                 let units = Rows::new(&codebook[..], rows.cols());
                 direct::search(&mut judge, space, [rows, units], found, runner)?;
@@ -287,4 +348,26 @@ impl Search<'_> {
             unit_length,
         })
     }
+}
+
+fn check_units(units: usize) -> Result<()> {
+    if (1..=MAX_UNITS).contains(&units) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "the codebook must have 1 to {MAX_UNITS} units; it has {units}"
+    )))
+}
+
+fn check_k(k: usize, units: usize) -> Result<()> {
+    if (1..=units).contains(&k) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "k must be from 1 to the number of units, {units}; got {k}"
+    )))
+}
+
+fn not_finite() -> Error {
+    Error::invalid("the codebook contains NaN or infinity")
 }

@@ -37,6 +37,11 @@ const SCREEN_PAIRED: Cost = Cost {
     feature: 12.0,
     row: 1200.0,
 };
+/// Screening with one instruction on narrower vectors, beside which the scan is slower too.
+const SCREEN_EXTENDED: Cost = Cost {
+    value: SCREEN_SINGLE.value,
+    ..SCREEN_PAIRED
+};
 /// Scoring one unit of a shortlist.
 const CANDIDATE: Cost = Cost {
     value: 0.0,
@@ -65,19 +70,29 @@ const LEAST_TO_PRUNE: (usize, usize) = (256, 8000);
 /// Pruning is tried before screening from this many units on.
 const UNITS_TO_RIVAL_SCREENING: usize = 1024;
 /// With fewer features than this, screening gains too little to replace pruning on any processor.
-const FEATURES_TO_SCREEN: usize = 64;
+pub const FEATURES_TO_SCREEN: usize = 64;
 /// The rows that repay building the tiles: of a dense codebook, where pruning skips nearly
 /// everything, and of any other.
 const ROWS_TO_PRUNE: (usize, usize) = (8192, 32_768);
 /// A codebook is dense with this many units for each feature, and this many in all.
 const DENSE_CODEBOOK: (usize, usize) = (64, 2048);
 
+/// Probing needs this many units: half of a cell.
+const UNITS_TO_PROBE: usize = 16;
+/// A rough search shortens pruning's reach by this times the root of its slack. Both the chance of
+/// a miss and its cost grow with what is cut off.
+const REACH_PER_SLACK: f64 = 8.0;
+
 /// A table is cut into at least this many blocks, if that leaves each enough work.
 const LEAST_BLOCKS: usize = 8;
+/// The blocks of a pruned epoch. Its sums must not depend on the threads, so it is cut for many.
+const MANY_JOBS: usize = 64;
+/// The blocks of any other pruned search, for each thread.
+const JOBS_PER_THREAD: usize = 4;
 /// The cycles of one block: enough to be worth a job, few enough to share out.
 const BLOCK_CYCLES: (usize, usize) = (100_000, 2_000_000);
 /// The rows of a block that is pruned. Sorted, more rows make tighter packets.
-const PRUNED_BLOCK_ROWS: (usize, usize) = (2048, 8192);
+const PRUNED_BLOCK_ROWS: (usize, usize) = (1024, 8192);
 /// An epoch reads a block twice, so it should stay in the second cache: this many values, within
 /// this range of rows.
 const CACHED_BLOCK: (usize, [usize; 2]) = (1 << 16, [4096, 16_384]);
@@ -111,9 +126,15 @@ pub struct Plan {
     pub pruning_break_even: f64,
     /// Screening pays while a row's shortlist is on average no longer than this.
     pub longest_shortlist: usize,
+    /// If a near unit will do and probing is to find it: the margin of the cells to visit.
+    pub margin: Option<f32>,
+    /// Pruning looks this share of the way to the best unit so far. Below 1 it may miss the winner.
+    pub reach_share: f32,
     /// Whether blocks are to have enough rows for pruning. Sums are taken block by block, so unlike
     /// the strategies this is the same on every processor.
     large_blocks: bool,
+    /// How many such blocks the table is to be cut into.
+    large_jobs: usize,
 }
 
 /// The steps that one row takes: for each value of the codebook, each unit, each feature, and once.
@@ -160,6 +181,7 @@ impl Costs {
         let screen = match dot {
             ByteDot::Single => SCREEN_SINGLE.of(units, features),
             ByteDot::Paired => SCREEN_PAIRED.of(units, features),
+            ByteDot::Extension(_) => SCREEN_EXTENDED.of(units, features),
             ByteDot::Portable => f64::INFINITY,
         };
         Self {
@@ -193,6 +215,9 @@ impl Plan {
                 pruning_break_even: 1.0,
                 longest_shortlist: units,
                 large_blocks: prune,
+                large_jobs: MANY_JOBS,
+                margin: None,
+                reach_share: 1.0,
             };
         }
         let screen =
@@ -212,9 +237,38 @@ impl Plan {
             prune: prunable && (!screen || rivals_screening),
             screen,
             forced: false,
+            large_jobs: MANY_JOBS,
+            margin: None,
+            reach_share: 1.0,
             pruning_break_even: PRUNED_SPEED * (rival - costs.route) / costs.scan,
             longest_shortlist: 2 * k + ((costs.scan - costs.screen) / costs.candidate) as usize,
             large_blocks: prunable && (features < FEATURES_TO_SCREEN || rivals_screening),
+        }
+    }
+
+    /// This plan for a search whose result does not depend on its blocks, on this many threads.
+    pub fn exact_on(self, threads: usize) -> Self {
+        Self {
+            large_jobs: LEAST_BLOCKS.max(JOBS_PER_THREAD * threads),
+            ..self
+        }
+    }
+
+    /// Whether a rough search should try probing.
+    pub fn suits_probing(metric: Metric, [units, features]: [usize; 2]) -> bool {
+        matches!(metric, Metric::Euclidean | Metric::Cosine)
+            && (FEATURES_TO_SCREEN..=screen::MAX_FEATURES).contains(&features)
+            && units >= UNITS_TO_PROBE
+    }
+
+    /// This plan for a search in which a near unit will do, with probing if there is a `margin`.
+    pub fn rough(self, margin: Option<f32>, slack: f64) -> Self {
+        Self {
+            margin,
+            reach_share: (1.0 - REACH_PER_SLACK * slack.sqrt()).max(0.0) as f32,
+            prune: self.prune && margin.is_none(),
+            large_blocks: self.large_blocks || margin.is_some(),
+            ..self
         }
     }
 
@@ -224,7 +278,7 @@ impl Plan {
         let cycles = ROW_CYCLES + (costs.scan.min(costs.screen) / STEPS_PER_CYCLE) as usize;
         let share = rows / LEAST_BLOCKS;
         let wanted = if self.large_blocks {
-            share.clamp(PRUNED_BLOCK_ROWS.0, PRUNED_BLOCK_ROWS.1)
+            (rows / self.large_jobs).clamp(PRUNED_BLOCK_ROWS.0, PRUNED_BLOCK_ROWS.1)
         } else {
             let (values, [fewest, most]) = CACHED_BLOCK;
             share
@@ -279,6 +333,26 @@ mod tests {
             );
             assert_eq!(euclidean(250_000, [9216, 384]), (true, true), "embeddings");
             assert_eq!(euclidean(10, [9216, 384]), (false, false), "a few rows");
+        }
+    }
+
+    #[test]
+    fn a_large_map_has_work_for_64_threads() {
+        for shape in [[10_000, 3], [10_000, 384], [400, 784]] {
+            let plan = Plan::new(
+                Strategy::Auto,
+                Metric::Euclidean,
+                100_000,
+                shape,
+                1,
+                ByteDot::Single,
+            );
+            for plan in [plan, plan.exact_on(64), plan.rough(Some(0.1), 0.004)] {
+                assert!(
+                    100_000usize.div_ceil(plan.block_rows(100_000, shape, 1)) >= 64,
+                    "{shape:?}"
+                );
+            }
         }
     }
 

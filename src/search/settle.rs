@@ -1,6 +1,8 @@
 //! Exact decisions between a row's candidate units.
 
-use super::space::{Distance, Space};
+use fearless_simd::dispatch;
+
+use super::space::{Distance, Metric, Space, greatest_rival};
 use crate::error::Result;
 use crate::matrix::{Rows, refuse_infinity};
 use crate::parallel::Runner;
@@ -10,6 +12,9 @@ pub const NO_UNIT: u32 = u32::MAX;
 /// From this many values on, comparing a row with the codebook takes long enough to look for an
 /// interrupt each time.
 const SLOW_CODEBOOK: usize = 1 << 18;
+
+/// The error bounds of `f32` grow with the features. From this many on they leave many units in doubt.
+const WIDE_ROW: usize = 256;
 
 /// The result for a block of rows.
 #[derive(Default)]
@@ -29,6 +34,8 @@ pub struct Judge<'a> {
     rows: Rows<'a>,
     row: Vec<f64>,
     other_row: Vec<f64>,
+    /// Units, each with a rough squared distance.
+    candidates: Vec<(f64, u32)>,
     measured: Vec<(Distance, u32)>,
 }
 
@@ -41,6 +48,7 @@ impl<'a> Judge<'a> {
             rows,
             row,
             other_row,
+            candidates: Vec::new(),
             measured: Vec::new(),
         }
     }
@@ -91,7 +99,12 @@ impl<'a> Judge<'a> {
             return Ok(());
         }
         self.measured.clear();
-        for unit in candidates {
+        self.candidates.clear();
+        self.candidates.extend(candidates.map(|unit| (0.0, unit)));
+        if self.row.len() >= WIDE_ROW && self.space.metric() == Metric::Euclidean {
+            self.narrow_down(found.k, runner)?;
+        }
+        for &(_, unit) in &self.candidates {
             self.measured.push((self.distance_to(unit), unit));
         }
         // Exact arithmetic is some fifty times slower than the scan.
@@ -105,6 +118,28 @@ impl<'a> Judge<'a> {
             .iter_mut()
             .zip(&self.measured)
             .for_each(|(unit, measured)| *unit = measured.1);
+        Ok(())
+    }
+
+    /// Drops the candidates that a faster sum in `f64` shows not to be among the k nearest.
+    fn narrow_down(&mut self, k: usize, runner: &Runner) -> Result<()> {
+        let features = self.row.len();
+        if self.candidates.len() <= k {
+            return Ok(());
+        }
+        runner.check()?;
+        for (squares, unit) in &mut self.candidates {
+            let unit = &self.codebook[*unit as usize * features..][..features];
+            *squares =
+                dispatch!(runner.level(), _ => self.space.squares_in_any_order(&self.row, unit));
+        }
+        let kth = self
+            .candidates
+            .select_nth_unstable_by(k - 1, |a, b| a.0.total_cmp(&b.0))
+            .1
+            .0;
+        let limit = greatest_rival(kth, features);
+        self.candidates.retain(|(squares, _)| *squares <= limit);
         Ok(())
     }
 

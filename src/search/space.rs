@@ -17,7 +17,7 @@ use crate::matrix::{Rows, refuse_infinity};
 use crate::memory::resize;
 
 /// Sums of squares outside this range may have overflowed or lost digits.
-pub(super) const SAFE_SQUARES: std::ops::Range<f64> = 1e-280..1e280;
+const SAFE_SQUARES: std::ops::Range<f64> = 1e-280..1e280;
 
 /// A way to measure distance.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,6 +57,11 @@ pub struct Distance {
 }
 
 impl Distance {
+    /// A distance that is no root of a sum.
+    pub(super) fn of(value: f64) -> Self {
+        Self { value, sum: value }
+    }
+
     /// Compares two distances.
     pub fn order(&self, other: &Self) -> std::cmp::Ordering {
         self.value
@@ -109,6 +114,19 @@ impl Space {
             Metric::Cosine => weight.sqrt(),
         };
         self.weights.iter().zip(&self.gain).map(factor).collect()
+    }
+
+    /// What each feature's product is multiplied by, if distances follow from the dot products of the
+    /// rows and units as they are.
+    pub fn product_gains(&self) -> Option<Vec<f64>> {
+        let uncentered = || self.offset.iter().all(|&offset| offset == 0.0);
+        let gains = self
+            .weights
+            .iter()
+            .zip(&self.gain)
+            .map(|(weight, gain)| weight * gain * gain);
+        (self.metric == Metric::Euclidean || (self.metric == Metric::Cosine && uncentered()))
+            .then(|| gains.collect())
     }
 
     /// The rows as training averages them: scaled and of unit length for cosine, else unchanged.
@@ -205,7 +223,24 @@ impl Space {
                 norms.sum()
             }
         };
-        Distance { value, sum: value }
+        Distance::of(value)
+    }
+
+    /// The squared Euclidean distance, in separate sums that the compiler can vectorize.
+    #[inline(always)]
+    pub(super) fn squares_in_any_order(&self, row: &[f64], unit: &[f64]) -> f64 {
+        let square =
+            |x: f64, w: f64, gain: f64, weight: f64| (weight * ((x - w) * gain).powi(2)).max(0.0);
+        let [xs, ws, gains, weights] =
+            [row, unit, &self.gain, &self.weights].map(<[f64]>::as_chunks::<16>);
+        let mut sums = [0.0; 16];
+        for (((x, w), gain), weight) in xs.0.iter().zip(ws.0).zip(gains.0).zip(weights.0) {
+            for i in 0..16 {
+                sums[i] += square(x[i], w[i], gain[i], weight[i]);
+            }
+        }
+        let last = (0..xs.1.len()).map(|i| square(xs.1[i], ws.1[i], gains.1[i], weights.1[i]));
+        sums.into_iter().chain(last).sum()
     }
 
     fn cosine_distance(&self, row: &[f64], unit: &[f64], zoom: [f64; 2]) -> f64 {
@@ -247,6 +282,17 @@ impl std::str::FromStr for Metric {
 
     fn from_str(name: &str) -> Result<Self> {
         crate::error::choose("metric", name, &Self::NAMED)
+    }
+}
+
+/// The greatest sum of `f64` terms, added in any order, of a unit that may by the definition be as near
+/// as one with this `sum`.
+pub(super) fn greatest_rival(sum: f64, features: usize) -> f64 {
+    let slack = 1.0 + 2.0 * (features + 16) as f64 * f64::EPSILON;
+    if sum < SAFE_SQUARES.end {
+        sum * slack + SAFE_SQUARES.start
+    } else {
+        f64::INFINITY
     }
 }
 

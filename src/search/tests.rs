@@ -4,7 +4,7 @@ use proptest::prelude::{any, proptest};
 
 use super::*;
 use crate::rng::Rng;
-use crate::simd::available_levels;
+use crate::simd::{ByteDot, available_levels};
 
 const STRATEGIES: [Strategy; 4] = [
     Strategy::Auto,
@@ -19,7 +19,7 @@ const METRICS: [Metric; 4] = [
     Metric::Chebyshev,
 ];
 
-fn naive(data: &[f64], codebook: &[f64], space: &Space, k: usize) -> Vec<u32> {
+pub fn naive(data: &[f64], codebook: &[f64], space: &Space, k: usize) -> Vec<u32> {
     let nearest = |row: &[f64]| {
         if row.iter().all(|value| value.is_nan()) {
             return vec![NO_UNIT; k];
@@ -38,12 +38,18 @@ fn naive(data: &[f64], codebook: &[f64], space: &Space, k: usize) -> Vec<u32> {
 fn assert_exact(data: &Matrix, codebook: &[f64], space: &Space, k: usize) {
     let expected = naive(&data.to_f64().unwrap(), codebook, space, k);
     for (name, level) in available_levels() {
-        for strategy in STRATEGIES {
+        let extended =
+            (ByteDot::best(level) != ByteDot::at(level)).then_some((Strategy::Screen, true));
+        for (strategy, extension) in STRATEGIES
+            .map(|strategy| (strategy, false))
+            .into_iter()
+            .chain(extended)
+        {
             let searcher = Searcher::new(codebook.to_vec(), space.clone())
                 .unwrap()
                 .with_strategy(strategy);
             let mut found = vec![0; expected.len()];
-            let runner = Runner::new(2).with_level(level);
+            let runner = Runner::new(2).with_level(level).with_extension(extension);
             searcher
                 .nearest(data, k, &mut found, None, |unit| unit, &runner)
                 .unwrap();
@@ -58,7 +64,7 @@ fn assert_exact(data: &Matrix, codebook: &[f64], space: &Space, k: usize) {
     }
 }
 
-fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.below(choices.len())]
 }
 
@@ -197,6 +203,76 @@ fn infinity_is_refused_even_in_an_ignored_feature() {
                 .with_strategy(strategy);
             let outcome = searcher.winners(&Matrix::new(&data[..], 2), &Runner::new(1));
             assert!(outcome.is_err_and(|error| error.to_string().contains("infinity")));
+        }
+    }
+}
+
+#[test]
+fn wide_rows_are_exact_among_nearly_equal_units() {
+    let rng = &mut Rng::new(5);
+    let (data, codebook) = (points(rng, 20, 300, 0), points(rng, 40, 300, 0));
+    let codebook: Vec<f64> = codebook.iter().map(|w| (w * 2.0).round() * 1e-9).collect();
+    assert_exact(
+        &Matrix::new(&data[..], 300),
+        &codebook,
+        &Space::new(Metric::Euclidean, 300),
+        2,
+    );
+}
+
+/// The mean share of a squared distance that a rough search wastes.
+fn rough_loss(data: &[f64], codebook: &[f64], space: &Space, slack: f64, runner: &Runner) -> f64 {
+    let (features, mut scratch) = (space.features(), Scratch::default());
+    let searcher = Searcher::new(codebook.to_vec(), space.clone()).unwrap();
+    let rows = Matrix::new(data, features);
+    let search = searcher.rough_search(&rows, slack, runner).unwrap();
+    let found = search
+        .block(Rows::new(data, features), &mut scratch)
+        .unwrap();
+    let exact = searcher.winners(&rows, runner).unwrap();
+    let loss = |((row, &found), exact): ((&[f64], &u32), u32)| {
+        let distance = |unit: u32| {
+            space
+                .distance(row, &codebook[unit as usize * features..][..features])
+                .value
+        };
+        if found == exact {
+            0.0
+        } else {
+            1.0 - (distance(exact) / distance(found)).powi(2)
+        }
+    };
+    data.chunks(features)
+        .zip(found.units)
+        .zip(exact)
+        .map(loss)
+        .sum::<f64>()
+        / rows.rows() as f64
+}
+
+#[test]
+fn probing_keeps_to_its_slack() {
+    let (rng, features) = (&mut Rng::new(6), 70);
+    let space = Space::new(Metric::Euclidean, features);
+    // A cloud, two clusters that are too tight for bytes, and a cloud with too few units to select.
+    for (kind, units) in [(0, 300), (4, 300), (0, 40)] {
+        let (codebook, mut data) = (
+            points(rng, units, features, kind),
+            points(rng, 3000, features, kind),
+        );
+        data[..features + 1].fill(f64::NAN);
+        data[5 * features] = 1e30;
+        for (name, level) in available_levels() {
+            let runner = Runner::new(2).with_level(level).with_extension(true);
+            for slack in [0.001, 0.01] {
+                let loss = rough_loss(&data, &codebook, &space, slack, &runner);
+                assert!(loss <= 2.0 * slack, "{loss} for {slack} with {name}");
+                let takes_the_slack = loss > slack / 4.0;
+                assert!(
+                    takes_the_slack || (kind, units) != (0, 300),
+                    "{loss} for {slack}"
+                );
+            }
         }
     }
 }

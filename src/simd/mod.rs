@@ -154,11 +154,28 @@ pub fn available_levels() -> Vec<(&'static str, Level)> {
 
 /// The level in use, with its name: the best, unless `KOHONEN_SIMD` names another available one.
 pub fn active_level() -> (&'static str, Level) {
-    static ACTIVE: LazyLock<(&str, Level)> = LazyLock::new(|| {
-        let wanted = std::env::var("KOHONEN_SIMD").unwrap_or_default();
-        let levels = available_levels();
-        let named = levels.iter().find(|(name, _)| *name == wanted);
-        *named.unwrap_or(&levels[0])
-    });
-    *ACTIVE
+    ACTIVE.0
 }
+
+/// The way of byte dot products in use. A level that `KOHONEN_SIMD` names is held to what all its
+/// processors have, unless `+dot` follows the name.
+pub fn active_byte_dot() -> ByteDot {
+    ACTIVE.1
+}
+
+static ACTIVE: LazyLock<((&str, Level), ByteDot)> = LazyLock::new(|| {
+    let (wanted, levels) = (
+        std::env::var("KOHONEN_SIMD").unwrap_or_default(),
+        available_levels(),
+    );
+    let named = levels
+        .iter()
+        .find(|(name, _)| *name == wanted.trim_end_matches("+dot"));
+    let (name, level) = *named.unwrap_or(&levels[0]);
+    let way = if name == wanted {
+        ByteDot::at
+    } else {
+        ByteDot::best
+    };
+    ((name, level), way(level))
+});

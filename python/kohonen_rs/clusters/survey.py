@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from kohonen_rs.clusters.links import Links, Rows, link
 from kohonen_rs.data import Table
+from kohonen_rs.data.sparse import joined
 from kohonen_rs.data.table import Indices, Thinning
 from kohonen_rs.learning.search import Codebook
 from kohonen_rs.support.saved import saved
@@ -97,7 +98,7 @@ class Survey:
         rows = Thinning(0, self._stride).rows(self._offered, self._offered + table.rows)
         given = table.weights_of(rows)
         weights = self._stride * (np.ones(len(rows)) if given is None else given)
-        self._hold(Rows(table.take(rows), weights, table.rows), tally, book)
+        self._hold(Rows(table.take_for_search(rows), weights, table.rows), tally, book)
 
     @property
     def _is_ample(self) -> bool:
@@ -106,7 +107,7 @@ class Survey:
 
     def _capacity(self, table: Table) -> int:
         units, (least, most) = self._tally.size, _ROW_RANGE
-        affordable = max(table.copied_rows, _LEAST_ROWS_PER_UNIT * units)
+        affordable = max(table.searched_rows, _LEAST_ROWS_PER_UNIT * units)
         return min(max(least, _ROWS_PER_UNIT * units), most, affordable)
 
     def _hold(self, part: Rows, tally: NDArray[np.float64], book: Codebook) -> None:
@@ -118,7 +119,7 @@ class Survey:
         if len(self._parts) == 1:
             return self._parts[0]
         blocks, weights, _ = zip(*self._parts, strict=True)
-        return Rows(np.concatenate(blocks), np.concatenate(weights), self._offered)
+        return Rows(joined(blocks), np.concatenate(weights), self._offered)
 
     def _halve(self) -> None:
         if self._parts:
@@ -134,4 +135,4 @@ def drawn(table: Table, count: int) -> Rows:
     weights = np.ones(len(rows)) if weights is None else weights
     total = table.rows if table.weights is None else table.weights.sum()
     population = table.rows if table.weights is None else np.count_nonzero(table.weights)
-    return Rows(table.take(rows), weights * (total / weights.sum()), int(population))
+    return Rows(table.take_for_search(rows), weights * (total / weights.sum()), int(population))

@@ -13,6 +13,7 @@ from kohonen_rs.data import categories, containers
 from kohonen_rs.data.columns import Columns, aligned
 from kohonen_rs.data.convert import Floats, as_floats, check_shape, to_array
 from kohonen_rs.data.encoding import Encoding
+from kohonen_rs.data.sparse import SparseBlock, SparseTable
 from kohonen_rs.data.table import BLOCK_BYTES, ArrayTable, FrameTable, SlicedTable, Table
 
 __all__ = ["Table", "as_table", "as_table_like", "as_whole", "with_categories"]
@@ -81,7 +82,9 @@ def _wrap(X: Any, name: str) -> Table:
 
         return DaskTable(X, name)
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
-        raise TypeError(f"{name} is sparse, but dense data is required; use {name}.toarray()")
+        return SparseTable(X, name)
+    if isinstance(X, SparseBlock):
+        return SparseTable(X.matrix, name)
     if containers.is_pandas(X):
         return FrameTable.wrap(X, name)
     if hasattr(X, "shape") and hasattr(X, "__getitem__"):

@@ -80,6 +80,18 @@ class Table:
         """Some rows, as an array that the core can read."""
         raise NotImplementedError
 
+    def take_for_search(self, rows: slice | Indices) -> Floats:
+        """`take` for rows that only a `Codebook` will read. Sparse ones stay sparse."""
+        return self.take(rows)
+
+    def for_search(self) -> "Table":
+        """The table for `map_rows` and `accumulate` with functions that only search its blocks."""
+        return self
+
+    def block(self, rows: slice | Indices) -> Floats:
+        """Some rows, as `map_rows` and `accumulate` pass them on."""
+        return self.take(rows)
+
     def weights_of(self, rows: slice | Indices) -> Weights:
         return None if self.weights is None else self.weights[rows]
 
@@ -91,6 +103,11 @@ class Table:
     @property
     def block_rows(self) -> int:
         """Rows in a block of consecutive rows."""
+        return self.copied_rows
+
+    @property
+    def searched_rows(self) -> int:
+        """`copied_rows` for `take_for_search`."""
         return self.copied_rows
 
     def spans(self, size: int) -> Iterator[slice]:
@@ -107,11 +124,11 @@ class Table:
     def map_many(self, compute: Callable[[Floats], Sequence[Any]], *kinds: Result) -> list[Any]:
         """`map_rows` for a function with several results."""
         if self.rows <= self.block_rows:
-            parts = zip(compute(self.take(slice(None))), kinds, strict=True)
+            parts = zip(compute(self.block(slice(None))), kinds, strict=True)
             return [part.astype(dtype, copy=False) for part, (_, dtype) in parts]
         results = [np.empty((self.rows, *shape), dtype) for shape, dtype in kinds]
         for span in self.spans(self.block_rows):
-            for result, part in zip(results, compute(self.take(span)), strict=True):
+            for result, part in zip(results, compute(self.block(span)), strict=True):
                 result[span] = part
         return results
 
@@ -121,7 +138,7 @@ class Table:
         size = self.block_rows if thinning is None else self.copied_rows * thinning.stride
         for span in self.spans(size):
             rows = span if thinning is None else span.start + thinning.rows(span.start, span.stop)
-            accumulator.add(self.take(rows), self.weights_of(rows), self.n_jobs)
+            accumulator.add(self.block(rows), self.weights_of(rows), self.n_jobs)
         return accumulator
 
     def require_sequence(self) -> None:
@@ -261,6 +278,8 @@ class EncodedTable(Table):
 def in_parts(compute: Callable[[Floats], NDArray[Any]], width: int, block: Floats) -> NDArray[Any]:
     """`compute(block)`, for a function whose temporary arrays hold `width` values a row."""
     step = max(64, _PART_VALUES // width)
+    if not isinstance(block, np.ndarray):  # Sparse rows are made dense, a part at a time.
+        step = min(step, max(1, BLOCK_BYTES // np.asarray(block[:1]).nbytes))
     first = compute(convert.as_floats(block[:step], "X"))
     result = np.empty((len(block), *first.shape[1:]), first.dtype)
     result[:step] = first

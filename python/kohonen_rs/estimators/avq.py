@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 from kohonen_rs import _core
 from kohonen_rs.clusters.survey import Survey
 from kohonen_rs.data.convert import Floats
+from kohonen_rs.data.sparse import SparseTable
 from kohonen_rs.data.table import Indices
 from kohonen_rs.estimators.quantizer import Quantizer
-from kohonen_rs.learning import batch, online
+from kohonen_rs.learning import kmeans, online
 from kohonen_rs.learning.geometry import MAX_UNITS
 from kohonen_rs.learning.online import Center, Memory
 from kohonen_rs.learning.setup import Setup
@@ -18,6 +19,8 @@ from kohonen_rs.learning.start import Units, copies, moved_onto_rows, prototypes
 from kohonen_rs.support import checks
 from kohonen_rs.support.saved import saved
 
+_MOST_ONLINE_WORK = 1 << 34
+"""Steps times weights: about half a second on the one core that single steps can use."""
 _IDLE_WINS = 20
 """A prototype is given up once it has missed this many of the wins that its share would bring,
 which chance does once in 500 million times."""
@@ -37,7 +40,9 @@ class AVQ(Quantizer):
         winner's activation.
     inhibition : for DCL, "winner" lets only the winner inhibit the others, which is stable. "full"
         is the complete lateral sum, whose outputs saturate, after which it stops learning.
-    epochs : passes over all rows. "auto" chooses, and ends plain UCL with its batch form.
+    epochs : passes over all rows. "auto" chooses, and ends plain UCL with its batch form, k-means;
+        a large codebook and sparse rows get that form alone. "fast" is a short run of it, with a
+        little more error.
     steps : the schedule's length in rows; overrides `epochs`
     schedule : "linear" is rate · (1 − t / T). "harmonic" is 1 / t for each prototype's own wins.
     learning_rate : the first rate; None means 0.1 for "linear" and 0.5 for "harmonic"
@@ -101,17 +106,25 @@ class AVQ(Quantizer):
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Train on `X`, (rows, features). NaN marks a missing value; `y` is ignored."""
         setup = self._set_up(X, sample_weight, moments=self._is_dcl())
-        feed, start, center = setup.feed(self.shuffle), self._start(setup), self._center(setup)
-        wanted = online.steps_for_free_units(len(start), setup.table.rows, self._STEPS_PER_UNIT)
-        steps = feed.steps(self.epochs, self.steps, wanted)
-        network = self._network(setup, start, center, steps)
-        training = feed.train(network, steps, self.verbose)
-        is_plain = center is None and not self.conscience and self.metric == "euclidean"
-        if is_plain and self.epochs == "auto" and self.steps is None:
-            training = batch.polish(setup.table, setup.space, training)
+        feed, center, count = setup.feed(self.shuffle), self._center(setup), self._count
+        effort = self._effort(center)
+        wanted = online.steps_for_free_units(count, setup.table.rows, self._STEPS_PER_UNIT)
+        steps = feed.steps("auto" if effort else self.epochs, self.steps, wanted)
+        is_long = steps * count * setup.table.features > _MOST_ONLINE_WORK
+        if effort and (is_long or self.epochs == "fast" or isinstance(setup.table, SparseTable)):
+            grows = isinstance(self.init, str) and self.init == "k-means++"
+            start = self._start(setup, min(count, kmeans.FIRST_PROTOTYPES) if grows else count)
+            self._network(setup, start[:1], center, steps)  # checks what partial_fit would need
+            run = kmeans.KMeans(setup.table, setup.space, effort, setup.seed)
+            training, memory = run.train(start, count, self.verbose), Memory.blank(count)
+        else:
+            network = self._network(setup, self._start(setup, count), center, steps)
+            training, memory = feed.train(network, steps, self.verbose), Memory.of(network)
+            if effort and self.metric == "euclidean":
+                training = kmeans.polish(setup.table, setup.space, training)
         with self._lock:
-            self._keep_fit(setup, (len(start),), training, Memory.of(network))
-            self.center_, self.idle_ = center, np.zeros(len(start))
+            self._keep_fit(setup, (count,), training, memory)
+            self.center_, self.idle_ = center, np.zeros(count)
             self.wins_ = Survey.of(setup.table, training.wins, self.codebook_).wins
         return self
 
@@ -129,7 +142,7 @@ class AVQ(Quantizer):
                 start = moved_onto_rows(units, spare, setup.table, setup.space, setup.seed)
                 idle = np.where((start != units).any(axis=1), 0, self.idle_)
             else:
-                start = self._start(setup)
+                start = self._start(setup, self._count)
                 idle = np.zeros(len(start))
             network = self._network(setup, start, self._center(setup), self._stream_steps(start))
             won = self._learn_stream(setup, start, network)
@@ -141,8 +154,27 @@ class AVQ(Quantizer):
     def _is_dcl(self) -> bool:
         return checks.choice("rule", self.rule, ("ucl", "dcl")) == "dcl"
 
-    def _start(self, setup: Setup) -> Units:
-        count = checks.integer("n_prototypes", self.n_prototypes, 1, MAX_UNITS)
+    @property
+    def _count(self) -> int:
+        return checks.integer("n_prototypes", self.n_prototypes, 1, MAX_UNITS)
+
+    def _effort(self, center: Center | None) -> kmeans.Effort | None:
+        """The effort of k-means, if that is what the parameters come to in the long run."""
+        if not isinstance(self.epochs, str):
+            return None
+        if self.epochs not in kmeans.EFFORTS:
+            raise ValueError(f"epochs must be an integer, 'auto' or 'fast'; got {self.epochs!r}")
+        has_means = self.metric in ("euclidean", "cosine")
+        if center is None and has_means and not self.conscience and self.steps is None:
+            return kmeans.EFFORTS[self.epochs]
+        if self.epochs == "fast":
+            raise ValueError(
+                "epochs='fast' needs rule='ucl' and the Euclidean or cosine metric, "
+                "without conscience or steps"
+            )
+        return None
+
+    def _start(self, setup: Setup, count: int) -> Units:
         return prototypes(self.init, setup.table, setup.space, count, setup.seed)
 
     def _spare(self, units: Floats) -> Indices:

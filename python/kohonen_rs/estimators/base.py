@@ -62,7 +62,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def prepare(self, X: Any) -> tuple[Table, Codebook]:
         """`X` as a table of the model's features, and the codebook to search its blocks with."""
         book = self.codebook_
-        table = self._matched(X).threaded(book.n_jobs).encoded()
+        table = self._matched(X).threaded(book.n_jobs).encoded().for_search()
         return table, Codebook(book.weights, book.space, table.n_jobs)
 
     def save(self, path: PathLike) -> None:
@@ -80,7 +80,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def __getstate__(self) -> dict[str, Any]:

@@ -94,5 +94,5 @@ class SOMClustering(ClusterMixin, OnMap):  # type: ignore[misc]
 
 def _sample(table: Table) -> Table:
     """Rows that stand for the table, and together weigh as much."""
-    rows = drawn(table, min(_TRAINING_ROWS, _TRAINING_BLOCKS * table.copied_rows))
+    rows = drawn(table, min(_TRAINING_ROWS, _TRAINING_BLOCKS * table.searched_rows))
     return as_table(rows.block).weighted(rows.weights).threaded(table.n_jobs)

@@ -10,6 +10,7 @@ from kohonen_rs import _core
 from kohonen_rs.data import as_table, as_whole
 from kohonen_rs.data.columns import require_same_columns
 from kohonen_rs.data.convert import Floats
+from kohonen_rs.data.sparse import SparseBlock
 from kohonen_rs.data.table import Indices
 from kohonen_rs.learning.geometry import Space
 from kohonen_rs.support import checks
@@ -30,11 +31,24 @@ class Codebook:
 
     def nearest(self, block: Floats, k: int) -> Indices:
         """(rows, k) units, nearest first; −1 for a row without values."""
-        return self._searcher.nearest(block, k, False, self.n_jobs)[0]
+        return self._search(block, k, False)[0]
 
     def measure(self, block: Floats, k: int) -> tuple[Indices, NDArray[np.float64]]:
         """`nearest`, and the distances; NaN for a row without values."""
-        return self._searcher.nearest(block, k, True, self.n_jobs)
+        return self._search(block, k, True)
+
+    def _search(self, block: Floats | SparseBlock, k: int, measure: bool) -> tuple[Indices, Any]:
+        if not isinstance(block, SparseBlock):
+            return self._searcher.nearest(block, k, measure, self.n_jobs)
+        if block.for_core and has_dot_products(self.space):
+            weights = np.ascontiguousarray(self.weights)
+            units, distances = _core.learn.sparse_nearest(
+                block.for_core, weights, self.space, k, measure, self.n_jobs
+            )
+            return units.reshape(-1, k), distances.reshape(-1, k)
+        parts = [self._search(part, k, measure) for part in block.dense_parts()]
+        found, measured = zip(*parts, strict=True)
+        return np.concatenate(found), np.concatenate(measured) if measure else None
 
     def winners(self, block: Floats) -> Indices:
         return self.nearest(block, 1)[:, 0]
@@ -48,6 +62,11 @@ class Codebook:
         found: NDArray[Any] = values.take(units, axis=0)
         found[units < 0] = fallback
         return found
+
+
+def has_dot_products(space: Space) -> bool:
+    """Whether distances follow from dot products of the rows as they are, as sparse rows need."""
+    return space.metric == "euclidean" or (space.metric == "cosine" and space.offset is None)
 
 
 @overload
@@ -86,7 +105,7 @@ def winners(
 
     Parameters
     ----------
-    X : (rows, features)
+    X : (rows, features), which may be a SciPy sparse matrix
         NaN marks a missing value, which is left out of the distance.
     codebook : (units, features)
     k : how many units to find for each row
@@ -100,7 +119,7 @@ def winners(
     indices : (rows,), or (rows, k) for k > 1; −1 for a row with no value
     distances : the same shape, if asked for; NaN for a row with no value
     """
-    table, weights = as_table(X).threaded(n_jobs), as_whole(codebook, "codebook")
+    table, weights = as_table(X).threaded(n_jobs).for_search(), as_whole(codebook, "codebook")
     if table.features != weights.shape[1]:
         raise ValueError(f"X has {table.features} features, but codebook has {weights.shape[1]}")
     require_same_columns(table.columns, "codebook", codebook)

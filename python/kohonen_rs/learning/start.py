@@ -16,6 +16,7 @@ from kohonen_rs.data.table import Indices, Weights
 from kohonen_rs.learning.geometry import Lattice, Space
 from kohonen_rs.learning.statistics import NO_VALUES
 from kohonen_rs.support import checks
+from kohonen_rs.support.blas import one_blas_thread
 
 Units = NDArray[np.float64]
 
@@ -56,7 +57,7 @@ class Sample:
 
     def as_units(self, chosen: Indices) -> Units:
         """Units on the `chosen` rows, with the mean in place of missing values."""
-        units = _core.search.as_units(self.block[chosen], self.space).reshape(len(chosen), -1)
+        units = as_units(self.block[chosen], self.space)
         missing = np.isnan(units)
         return np.where(missing, self.principal_axes(0)[0], units) if missing.any() else units
 
@@ -79,11 +80,12 @@ class Sample:
         """The lattice laid over the principal axes, its longest side along the first."""
         waves = _waves(lattice)
         mean, axes, spreads = self.principal_axes(len(waves))
-        weights = np.tile(mean, (lattice.units, 1))
-        for rank, wave in enumerate(waves):
+        axes = axes.copy()
+        for rank in np.flatnonzero(spreads == 0):
             # Equal units would stay equal, so a side without an axis gets a sliver of the first.
-            axis = axes[rank] if spreads[rank] else axes[0] * (0.6 / max(lattice.shape)) ** rank
-            weights += wave[:, None] * axis
+            axes[rank] = axes[0] * (0.6 / max(lattice.shape)) ** rank
+        with one_blas_thread():
+            weights = np.column_stack([np.ones(lattice.units), *waves]) @ np.vstack([mean, axes])
         largest = np.finfo(self.block.dtype).max
         return weights.clip(-largest, largest, out=weights)
 
@@ -97,6 +99,11 @@ class Sample:
         across = max(1, round(math.sqrt(units / ratio)))
         down = max(across, round(units / across))
         return down + (even_rows and down % 2), across
+
+
+def as_units(block: Floats, space: Space) -> Units:
+    """Units that lie on these rows: in the data's own scale, but of unit length for cosine."""
+    return _core.search.as_units(block, space).reshape(len(block), -1)
 
 
 def _principal_axes(

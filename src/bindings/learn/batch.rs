@@ -7,7 +7,19 @@ use super::Flat;
 use crate::bindings::call::{run, values};
 use crate::bindings::intake::{Array, Column, LatticeSpec, SpaceSpec, Table, column};
 use crate::learn::batch;
+use crate::learn::lattice::Lattice;
+use crate::learn::neighborhood::Neighborhood;
 use crate::memory::collected;
+
+/// `kohonen_rs.learning.batch.Spread`: a lattice, the name of a neighborhood and σ.
+#[derive(FromPyObject)]
+pub struct SpreadSpec(LatticeSpec, String, f64);
+
+impl SpreadSpec {
+    pub fn parse(self) -> PyResult<(Lattice, Neighborhood, f64)> {
+        Ok((self.0.lattice()?, self.1.parse()?, self.2))
+    }
+}
 
 /// One pass of batch training: accumulate, merge, finish.
 #[pyclass]
@@ -16,12 +28,19 @@ pub struct Epoch(batch::Epoch);
 #[pymethods]
 impl Epoch {
     #[new]
-    fn new(py: Python, weights: Table, space: SpaceSpec) -> PyResult<Self> {
-        let (weights, space) = space.with_codebook(&weights)?;
-        run(py, Some(1), |runner| {
-            batch::Epoch::new(weights, space, runner)
+    fn new(
+        py: Python,
+        weights: Table,
+        space: SpaceSpec,
+        slack: f64,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Self> {
+        let weights = weights.matrix()?;
+        let space = space.space(weights.cols())?;
+        run(py, n_jobs, |runner| {
+            batch::Epoch::new(weights.copied(runner)?, space, runner)
         })
-        .map(Self)
+        .map(|epoch| Self(epoch.with_slack(slack)))
     }
 
     fn add(
@@ -58,15 +77,13 @@ impl Epoch {
     fn finish<'py>(
         &self,
         py: Python<'py>,
-        lattice: LatticeSpec,
-        neighborhood: &str,
-        sigma: f64,
+        spread: Option<SpreadSpec>,
         n_jobs: Option<isize>,
     ) -> PyResult<Flat<'py>> {
-        let (lattice, neighborhood) = (lattice.lattice()?, neighborhood.parse()?);
-        Ok(run(py, n_jobs, |runner| {
-            self.0.finish(&lattice, neighborhood, sigma, runner)
-        })?
-        .into_pyarray(py))
+        let spread = spread.map(SpreadSpec::parse).transpose()?;
+        let spread = spread
+            .as_ref()
+            .map(|(lattice, shape, sigma)| (lattice, *shape, *sigma));
+        Ok(run(py, n_jobs, |runner| self.0.finish(spread, runner))?.into_pyarray(py))
     }
 }

@@ -77,6 +77,23 @@ fn umatrix<'py>(
     .into_pyarray(py))
 }
 
+/// A map's weights on another lattice over the same area.
+#[pyfunction]
+fn resample<'py>(
+    py: Python<'py>,
+    weights: PyReadonlyArray2<f64>,
+    old: LatticeSpec,
+    new: LatticeSpec,
+    n_jobs: Option<isize>,
+) -> PyResult<Flat<'py>> {
+    let weights = values(&weights, "weights")?;
+    let (old, new) = (old.lattice()?, new.lattice()?);
+    let resampled = run(py, n_jobs, |runner| {
+        crate::learn::resample::resample(weights, &old, &new, runner)
+    })?;
+    Ok(resampled.into_pyarray(py))
+}
+
 /// The distance from each row of `a` to the same row of `b`.
 #[pyfunction]
 fn paired_distances<'py>(
@@ -96,6 +113,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(check_lattice, module)?)?;
     module.add_function(wrap_pyfunction!(positions, module)?)?;
     module.add_function(wrap_pyfunction!(neighbor_pairs, module)?)?;
+    module.add_function(wrap_pyfunction!(resample, module)?)?;
     module.add_function(wrap_pyfunction!(apart, module)?)?;
     module.add_function(wrap_pyfunction!(paired_distances, module)?)?;
     module.add_function(wrap_pyfunction!(umatrix, module)?)

@@ -5,6 +5,7 @@ mod encode;
 mod lattice;
 mod online;
 mod prepare;
+mod sparse;
 
 use numpy::PyArray1;
 use pyo3::prelude::*;
@@ -41,5 +42,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(scheduled, module)?)?;
     module.add_function(wrap_pyfunction!(encode::encode_table, module)?)?;
     lattice::register(module)?;
+    sparse::register(module)?;
     prepare::register(module)
 }

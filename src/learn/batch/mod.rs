@@ -5,25 +5,38 @@
 //! those of other epochs on the same weights, and finishes by applying the rule.
 
 mod partial;
+mod rule;
 mod smooth;
+mod sparse;
 #[cfg(test)]
 mod tests;
 mod totals;
+mod wild;
 
 use std::ops::Range;
 
 use fearless_simd::dispatch;
 
-use self::partial::{Partial, feature_counts};
+use self::partial::Partial;
+pub use self::rule::Spread;
+use self::rule::{divide, keep_where_nan, refuse_overflow};
+pub use self::sparse::sparse_epoch;
 use self::totals::{ALIGNMENT, Totals};
-use super::lattice::Lattice;
 use super::moments::Moments;
-use super::neighborhood::Neighborhood;
 use crate::error::{Error, Result};
-use crate::matrix::{Matrix, RowBuffer, all_finite};
+use crate::matrix::{Matrix, RowBuffer};
 use crate::memory::{Aligned, filled};
-use crate::parallel::Runner;
-use crate::search::{Metric, NO_UNIT, Scratch, Searcher, Space};
+use crate::parallel::{JOB_VALUES, Runner};
+use crate::search::{Metric, NO_UNIT, Scratch, Search, Searcher, Space};
+
+/// A block's sums are added to the totals by one thread at a time. If each holds fewer rows than
+/// this, the rows are first sorted by their winners, so that there are few sums to add.
+const ROWS_PER_SUM: usize = 16;
+/// Rows with fewer features are added faster than they are sorted and fetched again.
+const FEATURES_TO_SORT: usize = 64;
+
+/// The units that are looked at to choose the origin of the sums, which only has to be near them.
+const ORIGIN_UNITS: usize = 7;
 
 /// What one epoch of [`train`] learns from, and how far that spreads.
 #[derive(Clone, Copy)]
@@ -32,8 +45,8 @@ pub struct Pass<'a> {
     pub rows: Matrix<'a>,
     /// A weight for each row, if they differ.
     pub row_weights: Option<&'a [f64]>,
-    /// A map's lattice, its neighborhood and σ. Without them the epoch is a step of k-means.
-    pub map: Option<(&'a Lattice, Neighborhood, f64)>,
+    /// Without a map the epoch is a step of k-means.
+    pub map: Option<Spread<'a>>,
 }
 
 /// The row-major `weights` after one epoch for each of the passes.
@@ -46,10 +59,7 @@ pub fn train<'a>(
     passes.into_iter().try_fold(weights, |weights, pass| {
         let mut epoch = Epoch::new(weights, space.clone(), runner)?;
         epoch.accumulate(&pass.rows, pass.row_weights, runner)?;
-        match pass.map {
-            Some((lattice, shape, sigma)) => epoch.finish(lattice, shape, sigma, runner),
-            None => epoch.means(),
-        }
+        epoch.finish(pass.map, runner)
     })
 }
 
@@ -62,12 +72,15 @@ pub struct Epoch {
     totals: Totals,
     /// Σ weight × distance to the winner.
     distance_sum: f64,
+    /// See [`Self::with_slack`].
+    slack: f64,
 }
 
 #[derive(Default)]
 struct Workspace {
     buffer: RowBuffer,
     search: Scratch,
+    embedded: Vec<f64>,
     /// Each unit's position in the [`Partial`] being made, or [`NO_UNIT`].
     slots: Vec<u32>,
 }
@@ -79,7 +92,12 @@ impl Epoch {
         let searcher = Searcher::new(weights, space)?;
         let mut origin = filled(0.0, features.next_multiple_of(ALIGNMENT))?;
         if searcher.space().metric() != Metric::Cosine {
-            let columns = Moments::of(&Matrix::new(searcher.codebook(), features), None, runner)?;
+            let (units, mut buffer) = (searcher.units(), RowBuffer::default());
+            let some: Vec<u32> = (0..units as u32)
+                .step_by(units.div_ceil(ORIGIN_UNITS))
+                .collect();
+            let some = Matrix::new(searcher.codebook(), features).select(&some, &mut buffer)?;
+            let columns = Moments::of(&some.into(), None, runner)?;
             origin
                 .iter_mut()
                 .zip(columns)
@@ -96,7 +114,13 @@ impl Epoch {
             origin,
             totals,
             distance_sum: 0.0,
+            slack: 0.0,
         })
+    }
+
+    /// The same epoch with a [rough search](Searcher::rough_search), unless `slack` is 0.
+    pub fn with_slack(self, slack: f64) -> Self {
+        Self { slack, ..self }
     }
 
     /// Adds the rows of `data` to their winners' totals.
@@ -111,29 +135,66 @@ impl Epoch {
             origin,
             totals,
             distance_sum,
+            slack,
         } = self;
-        data.expect_cols(totals.count_column)?;
-        let search = searcher.search(data.rows(), runner)?;
+        let (units, features) = (searcher.units(), totals.count_column);
+        data.expect_cols(features)?;
+        let search = if *slack > 0.0 {
+            searcher.rough_search(data, *slack, runner)?
+        } else {
+            searcher.search(data.rows(), runner)?
+        };
         let workspace = || {
             Ok(Workspace {
-                slots: filled(NO_UNIT, searcher.units())?,
+                slots: filled(NO_UNIT, units)?,
                 ..Default::default()
             })
         };
-        let tally = |space: &mut Workspace, block: Range<usize>| {
-            let weights = weights.map(|all| &all[block.clone()]);
-            let rows = data.slice(block, &mut space.buffer)?;
-            let winners = search.block(rows, &mut space.search)?;
-            dispatch!(runner.level(), simd => Partial::new(simd, &winners, weights, origin, &mut space.slots))
+        let mut add =
+            |partial: Partial| dispatch!(runner.level(), _ => partial.add_to(totals, origin.len()));
+
+        let scattered = search.block_rows < ROWS_PER_SUM * units && data.rows() > search.block_rows;
+        if !(scattered && features >= FEATURES_TO_SORT && data.is_row_major()) {
+            let tally = |space: &mut Workspace, block: Range<usize>| {
+                let weights = weights.map(|all| &all[block.clone()]);
+                let found =
+                    search.block(data.slice(block, &mut space.buffer)?, &mut space.search)?;
+                dispatch!(runner.level(), simd => {
+                    let partial = Partial::new(simd, (found.rows, found.units), weights, origin, &mut space.slots)?;
+                    Ok((partial, found.distance_sum(weights)))
+                })
+            };
+            return runner.reduce(
+                data.blocks(search.block_rows),
+                workspace,
+                tally,
+                |(partial, distances)| {
+                    *distance_sum += distances;
+                    add(partial)
+                },
+            );
+        }
+
+        let (winners, distances) = all_winners(&search, data, weights, runner)?;
+        *distance_sum += distances;
+        let by_winner = ByWinner::new(&winners, units)?;
+        let tally = |space: &mut Workspace, chosen: &[u32]| {
+            let winners: Vec<u32> = chosen.iter().map(|&row| winners[row as usize]).collect();
+            let weights: Option<Vec<f64>> =
+                weights.map(|all| chosen.iter().map(|&row| all[row as usize]).collect());
+            let rows = data.select(chosen, &mut space.buffer)?;
+            dispatch!(runner.level(), simd => {
+                let rows = searcher.space().embed(rows, &mut space.embedded)?;
+                Partial::new(simd, (rows, &winners), weights.as_deref(), origin, &mut space.slots)
+            })
         };
         runner.reduce(
-            data.blocks(search.block_rows),
+            by_winner
+                .rows
+                .chunks(JOB_VALUES.div_ceil(features).max(ROWS_PER_SUM)),
             workspace,
             tally,
-            |partial| {
-                *distance_sum += partial.distance_sum;
-                dispatch!(runner.level(), _ => partial.add_to(totals, origin.len()))
-            },
+            add,
         )
     }
 
@@ -160,66 +221,90 @@ impl Epoch {
             .collect()
     }
 
-    /// The new weights of a map. One whose denominator is not positive is kept.
-    pub fn finish(
-        &self,
-        lattice: &Lattice,
-        neighborhood: Neighborhood,
-        sigma: f64,
-        runner: &Runner,
-    ) -> Result<Vec<f64>> {
-        if lattice.units() != self.totals.rows() {
-            return Err(Error::invalid(
-                "the lattice and the weights differ in their units",
-            ));
+    /// The new weights: of a map, or without a spread after one step of k-means. A weight whose
+    /// denominator is not positive is kept.
+    pub fn finish(&self, spread: Option<Spread>, runner: &Runner) -> Result<Vec<f64>> {
+        let complete = |unit: usize, new: &mut [f64]| {
+            let old = &self.searcher.codebook()[unit * new.len()..];
+            self.searcher.space().restore_unit(new);
+            keep_where_nan(new, |col| old[col]);
+        };
+        let (totals, origin) = (&self.totals, &self.origin[..]);
+        let wild = match spread {
+            Some(_) => totals.wild_units(origin, &self.searcher, runner)?,
+            None => Vec::new(),
+        };
+        if wild.is_empty() {
+            return totals.weights(origin, spread, complete, runner);
         }
-        let smoothed = self.totals.smooth(lattice, neighborhood, sigma, runner)?;
-        let mut weights = dispatch!(runner.level(), _ => self.means_of(&smoothed))?;
-        if neighborhood == Neighborhood::MexicanHat {
-            // Repulsion may not push a unit past the units' own means.
-            let features = self.totals.count_column;
-            let bounds = Moments::of(&Matrix::new(&self.means()?[..], features), None, runner)?;
-            for (weight, bounds) in weights.iter_mut().zip(bounds.iter().cycle()) {
-                *weight = weight.clamp(bounds.low, bounds.high);
-            }
+        refuse_overflow(&totals.values)?;
+        let mut weights = totals
+            .without(&wild)?
+            .weights(origin, spread, complete, runner)?;
+        for unit in wild {
+            let new = &mut weights[unit * totals.count_column..][..totals.count_column];
+            divide(
+                &totals.values[unit * totals.width..][..totals.width],
+                origin,
+                new,
+            );
+            complete(unit, new);
         }
         Ok(weights)
     }
+}
 
-    /// The new weights without a neighborhood: one step of k-means.
-    pub fn means(&self) -> Result<Vec<f64>> {
-        self.means_of(&self.totals)
+/// Each row's winner, and the weighted sum of the distances.
+fn all_winners(
+    search: &Search,
+    data: &Matrix,
+    weights: Option<&[f64]>,
+    runner: &Runner,
+) -> Result<(Vec<u32>, f64)> {
+    let (mut winners, mut distance_sum) = (filled(NO_UNIT, data.rows())?, 0.0);
+    runner.reduce(
+        data.blocks(search.block_rows)
+            .zip(winners.chunks_mut(search.block_rows)),
+        || Ok(Workspace::default()),
+        |space, (block, winners)| {
+            let weights = weights.map(|all| &all[block.clone()]);
+            let found = search.block(data.slice(block, &mut space.buffer)?, &mut space.search)?;
+            winners.copy_from_slice(found.units);
+            Ok(found.distance_sum(weights))
+        },
+        |distances| {
+            distance_sum += distances;
+            Ok(())
+        },
+    )?;
+    Ok((winners, distance_sum))
+}
+
+/// The rows that have a winner, sorted by it.
+struct ByWinner {
+    rows: Vec<u32>,
+    /// Where each unit's rows end.
+    ends: Vec<u32>,
+}
+
+impl ByWinner {
+    fn new(winners: &[u32], units: usize) -> Result<Self> {
+        let won = || (0..).zip(winners).filter(|(_, unit)| **unit != NO_UNIT);
+        let (mut ends, mut total) = (filled(0, units)?, 0);
+        won().for_each(|(_, &unit)| ends[unit as usize] += 1);
+        for end in &mut ends {
+            total += std::mem::replace(end, total);
+        }
+        let mut rows = filled(0, total as usize)?;
+        for (row, &unit) in won() {
+            rows[ends[unit as usize] as usize] = row;
+            ends[unit as usize] += 1;
+        }
+        Ok(Self { rows, ends })
     }
 
-    #[inline(always)]
-    fn means_of(&self, table: &Totals) -> Result<Vec<f64>> {
-        let (features, space) = (table.count_column, self.searcher.space());
-        let mut weights = filled(0.0, table.rows() * features)?;
-        let units = weights
-            .chunks_exact_mut(features)
-            .zip(self.searcher.codebook().chunks_exact(features));
-        for ((new, old), row) in units.zip(table.values.chunks_exact(table.width)) {
-            // NaN marks a weight to be kept.
-            let mean = |sum: f64, count: f64| if count > 0.0 { sum / count } else { f64::NAN };
-            let sums = new.iter_mut().zip(row).zip(&self.origin);
-            match feature_counts(row, features) {
-                Some(counts) => sums
-                    .zip(counts)
-                    .for_each(|(((new, &sum), origin), &n)| *new = origin + mean(sum, n)),
-                None => {
-                    sums.for_each(|((new, &sum), origin)| *new = origin + mean(sum, row[features]))
-                }
-            }
-            space.restore_unit(new);
-            new.iter_mut()
-                .zip(old)
-                .for_each(|(new, &old)| *new = if new.is_nan() { old } else { *new });
-        }
-        if !all_finite(&table.values) {
-            return Err(Error::invalid(
-                "X or sample_weight is too large to be summed; scale it down",
-            ));
-        }
-        Ok(weights)
+    fn rows_of(&self, unit: usize) -> &[u32] {
+        let start = unit.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.rows[start as usize..self.ends[unit] as usize]
     }
 }

@@ -4,8 +4,9 @@ use fearless_simd::prelude::*;
 
 use super::totals::{ALIGNMENT, Totals};
 use crate::error::Result;
+use crate::matrix::Rows;
 use crate::memory::{Aligned, collected, resize};
-use crate::search::{NO_UNIT, Winners};
+use crate::search::NO_UNIT;
 
 /// The totals of one block, for the units that won in it.
 #[derive(Default)]
@@ -16,7 +17,6 @@ pub struct Partial {
     sums: Aligned<f64>,
     /// Like `sums`; empty if no value was missing.
     feature_counts: Vec<f64>,
-    pub distance_sum: f64,
 }
 
 /// The width of a row of totals with a count for each feature: always more than without.
@@ -52,17 +52,17 @@ impl Partial {
         Ok(partial)
     }
 
-    /// Sums a block's rows. `slots` has [`NO_UNIT`] for each unit, before and after.
+    /// Sums a block's rows, each for its winner. `slots` has [`NO_UNIT`] for each unit, before and after.
     #[inline(always)]
     pub fn new<S: Simd>(
         simd: S,
-        winners: &Winners,
+        winners: (Rows, &[u32]),
         weights: Option<&[f64]>,
         origin: &[f64],
         slots: &mut [u32],
     ) -> Result<Self> {
-        let (mut partial, width, features) = (Self::default(), origin.len(), winners.rows.cols());
-        for &unit in winners.units {
+        let (mut partial, width, features) = (Self::default(), origin.len(), winners.0.cols());
+        for &unit in winners.1 {
             if let Some(slot @ &mut NO_UNIT) = slots.get_mut(unit as usize) {
                 *slot = partial.units.len() as u32;
                 partial.units.push(unit);
@@ -92,7 +92,6 @@ impl Partial {
             .units
             .iter()
             .for_each(|&unit| slots[unit as usize] = NO_UNIT);
-        partial.distance_sum = winners.distance_sum(weights);
         Ok(partial)
     }
 
@@ -100,14 +99,14 @@ impl Partial {
     fn add_rows<S: Simd, const MISSING: bool>(
         &mut self,
         simd: S,
-        winners: &Winners,
+        (rows, units): (Rows, &[u32]),
         weights: Option<&[f64]>,
         origin: &[f64],
         slots: &[u32],
     ) {
         let (lanes, width, zero) = (S::f64s::LEN, origin.len(), S::f64s::splat(simd, 0.0));
-        let (rows, all_sums, counts) = (winners.rows, &mut self.sums[..], &mut self.counts[..]);
-        for (row, &unit) in winners.units.iter().enumerate() {
+        let (all_sums, counts) = (&mut self.sums[..], &mut self.counts[..]);
+        for (row, &unit) in units.iter().enumerate() {
             let weight = weights.map_or(1.0, |weights| weights[row]);
             let Some(&slot) = slots.get(unit as usize).filter(|_| weight > 0.0) else {
                 continue;

@@ -1,8 +1,9 @@
 //! The batch rule against its equation.
 
 use super::*;
-use crate::learn::lattice::Topology;
 use crate::learn::lattice::tests::lattices;
+use crate::learn::lattice::{Lattice, Topology};
+use crate::learn::neighborhood::Neighborhood;
 use crate::learn::neighborhood::tests::naive;
 use crate::rng::Rng;
 use crate::simd::available_levels;
@@ -71,7 +72,9 @@ fn merged_epochs_follow_the_equation_on_every_lattice() {
                 epoch
             });
             first.merge(second.totals().0, second.totals().1).unwrap();
-            let found = first.finish(lattice, neighborhood, sigma, runner).unwrap();
+            let found = first
+                .finish(Some((lattice, neighborhood, sigma)), runner)
+                .unwrap();
             let close = found
                 .iter()
                 .zip(&expected)
@@ -112,9 +115,34 @@ fn wide_gaussians_on_long_axes_follow_the_equation() {
             .accumulate(&Matrix::new(&data[..], 2), None, runner)
             .unwrap();
         let found = epoch
-            .finish(&lattice, Neighborhood::Gaussian, sigma, runner)
+            .finish(Some((&lattice, Neighborhood::Gaussian, sigma)), runner)
             .unwrap();
         let errors = found.iter().zip(&expected).map(|(a, b)| (a - b).abs());
         assert!(errors.fold(0.0, f64::max) < 1e-11, "{shape:?}, σ = {sigma}");
     }
+}
+
+#[test]
+fn rows_that_are_sorted_by_their_winners_follow_the_equation() {
+    let (rng, rows, features, units) = (&mut Rng::new(3), 3000, FEATURES_TO_SORT + 1, 200);
+    let mut draw = |count: usize| (0..count).map(|_| rng.normal()).collect::<Vec<_>>();
+    let (mut data, start) = (draw(rows * features), draw(units * features));
+    data[..features + 2].fill(f64::NAN);
+    let row_weights: Vec<f64> = (0..rows).map(|row| (row % 3) as f64).collect();
+    let space = Space::new(Metric::Euclidean, features);
+    let expected = naive_epoch(&data, &row_weights, &start, &space, |a, b| {
+        f64::from(a == b)
+    });
+    let pass = Pass {
+        rows: Matrix::new(&data[..], features),
+        row_weights: Some(&row_weights),
+        map: None,
+    };
+    let found = train(start, &space, [pass], &Runner::new(2)).unwrap();
+    assert!(
+        found
+            .iter()
+            .zip(&expected)
+            .all(|(a, b)| (a - b).abs() < 1e-12)
+    );
 }

@@ -55,8 +55,15 @@ impl Sample<'_> {
         };
         let mut weights = weights.map(<[f64]>::to_vec);
         if wild_rows == WildRows::Ignored && !wild.is_empty() {
-            let weights = weights.get_or_insert_with(|| vec![1.0; rows.count()]);
-            wild.iter().for_each(|&row| weights[row] = 0.0);
+            let mut rest = weights.clone().unwrap_or_else(|| vec![1.0; rows.count()]);
+            wild.iter().for_each(|&row| rest[row] = 0.0);
+            // Rows that hold most of the weight are the bulk, however few they are.
+            let total = weights
+                .as_ref()
+                .map_or(rows.count() as f64, |all| all.iter().sum());
+            if 2.0 * rest.iter().sum::<f64>() > total {
+                weights = Some(rest);
+            }
         }
         let moments = Moments::of(&rows.into(), weights.as_deref(), runner)?;
         let mean: Vec<f64> = moments.iter().map(|column| column.mean).collect();

@@ -24,6 +24,7 @@ use super::fold::{Fold, Tolerance};
 use super::frame::{Packet, packets};
 use super::index::Index;
 use super::plan::Plan;
+use super::probe::Probes;
 use super::prune::Route;
 use super::scan::Groups;
 use super::settle::{Found, Judge};
@@ -58,23 +59,39 @@ struct Doubt {
 
 impl<'a> Block<'a> {
     /// Fills in `found` for every row.
-    pub fn search(&mut self) -> Result<()> {
-        let level = self.runner.level();
-        let mut pending: Vec<u32> = (0..self.rows.count() as u32).collect();
-        let route = if self.plan.prune {
+    pub fn search(&mut self, probes: &mut Probes) -> Result<()> {
+        let (level, runner) = (self.runner.level(), self.runner);
+        let mut pending: Vec<u32> = match self.plan.margin {
+            Some(margin) => {
+                let (cells, rows) = (
+                    self.index.cells(false, runner)?,
+                    (&self.index.frame, &self.rows),
+                );
+                dispatch!(level, simd => cells.probe(simd, rows, margin, probes, self.found, runner))?
+            }
+            None => (0..self.rows.count() as u32).collect(),
+        };
+        if pending.is_empty() {
+            return Ok(());
+        }
+        let mut route = if self.plan.prune {
             self.route_if_it_pays(&pending)?
         } else {
             None
         };
-        let route = route
-            .as_ref()
-            .inspect(|route| pending.clone_from(&route.order));
+        if let Some(route) = &route {
+            pending.clone_from(&route.order);
+        }
         let mut doubts = Vec::new();
         if route.is_none() && self.plan.screen && self.index.tolerance(true).fold == Fold::Squares {
             pending = dispatch!(level, simd => self.screen(simd, &pending, &mut doubts))?;
         }
-        doubts.extend(self.rank(route, &pending)?.0);
-        self.settle(route, doubts)
+        doubts.extend(self.rank(route.as_ref(), &pending)?.0);
+        if let Some(route) = &mut route {
+            // A shortlist must hold at least the unit that set its bar.
+            route.reach_share = 1.0;
+        }
+        self.settle(route.as_ref(), doubts)
     }
 
     /// The rows sorted for pruning, if a trial shows that it pays. Sorting is costly, so a first
@@ -82,8 +99,12 @@ impl<'a> Block<'a> {
     fn route_if_it_pays(&mut self, all: &[u32]) -> Result<Option<Route<'a>>> {
         let (tiles, frame, rows) = (self.index.tiles(self.runner)?, &self.index.frame, self.rows);
         let level = self.runner.level();
-        let route =
-            |members: &[u32]| dispatch!(level, simd => tiles.route(simd, frame, &rows, members));
+        let reach_share = self.plan.reach_share;
+        let route = |members: &[u32]| {
+            let mut route = dispatch!(level, simd => tiles.route(simd, frame, &rows, members))?;
+            route.reach_share = reach_share;
+            Ok(route)
+        };
         if self.plan.forced {
             return route(all).map(Some);
         }

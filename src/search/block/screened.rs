@@ -42,7 +42,8 @@ impl Block<'_> {
         all: &[u32],
         doubts: &mut Vec<Doubt>,
     ) -> Result<Vec<u32>> {
-        let (units, frame) = (self.index.bytes(self.runner)?, &self.index.frame);
+        // The other threads may be waiting for these bytes, so they cannot help to make them.
+        let (units, frame) = (self.index.bytes(&self.runner.alone())?, &self.index.frame);
         let (k, features) = (self.found.k, self.rows.cols());
         let mut packet = Packet::new(simd, frame)?;
         let mut screens: [_; PACKETS] = [

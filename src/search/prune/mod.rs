@@ -23,7 +23,7 @@ mod points;
 
 use fearless_simd::{dispatch, prelude::*};
 
-use self::points::{Points, tile_order};
+pub use self::points::{Points, compact_order};
 use super::fold::{Fold, Tolerance};
 use super::frame::{Packet, SearchFrame, packets};
 use super::scan::Groups;
@@ -36,6 +36,9 @@ use crate::parallel::Runner;
 const MAX_LANDMARKS: usize = u128::BITS as usize;
 /// Sorting a row then costs at most a sixteenth of scanning all units for it.
 const MIN_UNITS_PER_LANDMARK: usize = 16;
+
+/// How often each cut between tiles is made: once between far units, and once between means.
+const CUT_ROUNDS: usize = 2;
 
 /// The tiles of a codebook. Point `i` of a level is the center of group `i` of the level below.
 pub struct Tiles {
@@ -56,6 +59,8 @@ pub struct Route<'a> {
     pub order: Vec<u32>,
     /// Each row's nearest landmark.
     homes: Vec<u8>,
+    /// See [`Plan::reach_share`](super::plan::Plan::reach_share).
+    pub reach_share: f32,
 }
 
 impl Tiles {
@@ -71,7 +76,7 @@ impl Tiles {
             values: units,
             width,
         };
-        let order = tile_order(points, runner)?;
+        let order = compact_order(points, GROUP, CUT_ROUNDS, runner)?;
         let spans = std::iter::successors(Some(GROUP), |span| Some(span * GROUP));
         let spans: Vec<usize> = spans.take_while(|&span| span < order.len()).collect();
         let upper = runner.map(spans.into_iter(), |span| {
@@ -136,6 +141,7 @@ impl Tiles {
             tiles: self,
             order: keys.iter().map(|&key| key as u32).collect(),
             homes,
+            reach_share: 1.0,
         })
     }
 }
@@ -185,6 +191,7 @@ impl Route<'_> {
             }
             let reach =
                 (tolerance.reach::<S>(sink.bar(), packet.size) + tolerance.floor) * tolerance.slack;
+            let reach = reach * self.reach_share;
             list.splice(.., [0]);
             for (centers, radii) in levels[1..].iter().zip(radii).rev() {
                 next.resize(list.len() * GROUP, 0);

@@ -90,8 +90,14 @@ impl<'a> Points<'a> {
 type Member = (f32, u32);
 
 /// An order in which each aligned run of 8, 64, 512... points is compact: the points are halved
-/// again and again across their longest direction.
-pub fn tile_order(points: Points, runner: &Runner) -> Result<Vec<u32>> {
+/// again and again across their longest direction, down to runs of `least_run`. Each cut is made
+/// `rounds` times, between the means of the halves that the one before gave.
+pub fn compact_order(
+    points: Points,
+    least_run: usize,
+    rounds: usize,
+    runner: &Runner,
+) -> Result<Vec<u32>> {
     let count = points.values.len() / points.width;
     let mut order = collected((0..count as u32).map(|id| (0.0, id)))?;
     let mut parts = vec![&mut order[..]];
@@ -102,9 +108,9 @@ pub fn tile_order(points: Points, runner: &Runner) -> Result<Vec<u32>> {
             let mut poles = [Aligned::zeros(points.width)?, Aligned::zeros(points.width)?];
             let mut rest = vec![part];
             while let Some(part) = rest.pop() {
-                if part.len() > GROUP {
+                if part.len() > least_run {
                     let middle =
-                        dispatch!(runner.level(), simd => cut(simd, points, part, &mut poles));
+                        dispatch!(runner.level(), simd => cut(simd, points, part, [least_run, rounds], &mut poles));
                     rest.extend(<[_; 2]>::from(part.split_at_mut(middle)));
                 }
                 match rest.last() {
@@ -126,9 +132,10 @@ fn cut<S: Simd>(
     simd: S,
     points: Points,
     part: &mut [Member],
+    [least_run, rounds]: [usize; 2],
     poles: &mut [Aligned<f32>; 2],
 ) -> usize {
-    let run = GROUP.pow((part.len() - 1).ilog(GROUP));
+    let run = GROUP.pow((part.len() - 1).ilog(GROUP)).max(least_run);
     let middle = part.len().div_ceil(run) / 2 * run;
     // A few dozen members give a first direction, and the halves' means a better one.
     let some = part
@@ -138,7 +145,7 @@ fn cut<S: Simd>(
     let pole = points.farthest(simd, some.clone(), points.get(part[0].1));
     poles[0].copy_from_slice(pole);
     poles[1].copy_from_slice(points.farthest(simd, some, pole));
-    for round in 0..2 {
+    for round in 0..rounds {
         if round > 0 {
             for (pole, half) in poles.iter_mut().zip(<[_; 2]>::from(part.split_at(middle))) {
                 points.mean(half.iter().map(|member| member.1), pole);

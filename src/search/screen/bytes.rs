@@ -1,15 +1,16 @@
 //! Units and rows rounded to bytes, with bounds on what the rounding lost.
 
-use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, prelude::*};
 
 use crate::error::Result;
-use crate::memory::{filled, reserved};
-use crate::search::frame::Packet;
+use crate::memory::{filled, reserved, zeros};
+use crate::parallel::Runner;
+use crate::search::frame::{Packet, job_units};
 use crate::search::sink::GROUP;
-use crate::simd::{ByteDot, dot_bytes};
+use crate::simd::ByteDot;
 
-/// Added to a row's bytes, since the instruction wants one side unsigned.
-const BIAS: i32 = 128;
+/// 128 in each byte of a word.
+const SIGN_BITS: i32 = i32::from_le_bytes([128; 4]);
 /// |x̂|² − 2 x̂·ŵ + |ŵ|² is off by under 20 roundoffs of |x̂|² + |ŵ|². So its root is off by less
 /// than this share of |x̂| + |ŵ|.
 const MARGIN: f32 = 1.1e-3;
@@ -28,11 +29,12 @@ pub struct ByteUnits {
     pub(super) error: f32,
     /// Each feature's greatest magnitude.
     peaks: Vec<f32>,
+    dot: ByteDot,
 }
 
 /// What turns a group's dot products into scores.
 pub(super) struct Group {
-    /// Where each dot product starts, to cancel the [`BIAS`].
+    /// Where each dot product starts, to cancel the rows' [bias](ByteDot::bias).
     starts: [i32; GROUP],
     /// |ŵ|², or infinity for padding.
     squares: [f32; GROUP],
@@ -56,29 +58,21 @@ pub(super) struct ByteRows<S: Simd> {
 
 impl ByteUnits {
     /// Quantizes `units`, which has `width` values a row: a whole number of vectors.
-    #[inline(always)]
-    pub fn new<S: Simd>(simd: S, units: &[f32], width: usize, features: usize) -> Result<Self> {
+    pub fn new(units: &[f32], width: usize, features: usize, runner: &Runner) -> Result<Self> {
         let (count, words_per_unit) = (units.len().div_ceil(GROUP * width), features.div_ceil(4));
-        let mut words = filled([0; GROUP], count * words_per_unit)?;
-        let mut groups = reserved(count)?;
-        let mut peaks = filled(0.0, width)?;
-        let mut bytes = filled(0, width)?;
-        for (units, words) in (units.chunks(GROUP * width)).zip(words.chunks_mut(words_per_unit)) {
-            let mut group = Group {
-                starts: [0; GROUP],
-                squares: [f32::INFINITY; GROUP],
-                step: raise_peaks(simd, units, &mut peaks)
-                    / f32::from(ByteDot::at(simd.level()).limit()),
-                error: 0.0,
-            };
-            for (place, unit) in units.chunks_exact(width).enumerate() {
-                group.quantize(simd, place, unit, &mut bytes);
-                for (slots, &four) in words.iter_mut().zip(bytes.as_chunks::<4>().0) {
-                    slots[place] = u32::from_le_bytes(four);
-                }
-            }
-            groups.push(group);
-        }
+        let (dot, job) = (runner.byte_dot(), job_units(features));
+        let mut words = zeros(count * words_per_unit)?;
+        let (mut groups, mut peaks) = (reserved(count)?, filled(0.0f32, width)?);
+        runner.reduce(
+            units.chunks(job * width).zip(words.chunks_mut(job / GROUP * words_per_unit)),
+            || Ok(()),
+            |(), job| dispatch!(runner.level(), simd => round_groups(simd, dot, job, [width, words_per_unit])),
+            |(more, raised)| {
+                groups.extend(more);
+                peaks.iter_mut().zip(raised).for_each(|(peak, raised)| *peak = peak.max(raised));
+                Ok(())
+            },
+        )?;
         let error = groups.iter().map(|group| group.error).fold(0.0, f32::max);
         Ok(Self {
             words,
@@ -86,6 +80,7 @@ impl ByteUnits {
             groups,
             error,
             peaks,
+            dot,
         })
     }
 
@@ -106,15 +101,23 @@ impl ByteUnits {
         for (start, &value) in starts.iter_mut().zip(&group.starts) {
             *start = S::i32s::splat(simd, value);
         }
-        let mut dots = [starts; N];
-        for (position, words) in words.iter().enumerate() {
-            for (unit, &word) in words.iter().enumerate() {
-                let signed = S::u32s::splat(simd, word).bitcast();
-                for (dots, rows) in dots.iter_mut().zip(rows) {
-                    dots[unit] = dot_bytes(simd, dots[unit], rows[position].bitcast(), signed);
+        let dots = self.dot.hoisted(
+            simd,
+            #[inline(always)]
+            |dot| {
+                let mut dots = [starts; N];
+                for (position, words) in words.iter().enumerate() {
+                    for (unit, &word) in words.iter().enumerate() {
+                        let signed = S::u32s::splat(simd, word).bitcast();
+                        for (dots, rows) in dots.iter_mut().zip(rows) {
+                            dots[unit] =
+                                dot.add(simd, dots[unit], rows[position].bitcast(), signed);
+                        }
+                    }
                 }
-            }
-        }
+                dots
+            },
+        );
         let mut scores = [[S::f32s::splat(simd, 0.0); GROUP]; N];
         for i in 0..N {
             let factor = packets[i].factor * group.step;
@@ -125,6 +128,33 @@ impl ByteUnits {
         }
         scores
     }
+}
+
+/// Rounds some groups of units into `words`. Returns the groups, and each feature's peak among them.
+#[inline(always)]
+fn round_groups<S: Simd>(
+    simd: S,
+    dot: ByteDot,
+    (units, words): (&[f32], &mut [[u32; GROUP]]),
+    [width, words_per_unit]: [usize; 2],
+) -> Result<(Vec<Group>, Vec<f32>)> {
+    let (mut groups, mut peaks, mut bytes) = (Vec::new(), filled(0.0, width)?, filled(0, width)?);
+    for (units, words) in (units.chunks(GROUP * width)).zip(words.chunks_mut(words_per_unit)) {
+        let mut group = Group {
+            starts: [0; GROUP],
+            squares: [f32::INFINITY; GROUP],
+            step: raise_peaks(simd, units, &mut peaks) / f32::from(dot.limit()),
+            error: 0.0,
+        };
+        for (place, unit) in units.chunks_exact(width).enumerate() {
+            group.quantize(simd, dot, place, unit, &mut bytes);
+            for (slots, &four) in words.iter_mut().zip(bytes.as_chunks::<4>().0) {
+                slots[place] = u32::from_le_bytes(four);
+            }
+        }
+        groups.push(group);
+    }
+    Ok((groups, peaks))
 }
 
 /// Raises `peaks` to the magnitudes of each row of `units`, and returns the greatest of those.
@@ -146,7 +176,14 @@ fn raise_peaks<S: Simd>(simd: S, units: &[f32], peaks: &mut [f32]) -> f32 {
 impl Group {
     /// Rounds the unit at `place` to `bytes`.
     #[inline(always)]
-    fn quantize<S: Simd>(&mut self, simd: S, place: usize, unit: &[f32], bytes: &mut [u8]) {
+    fn quantize<S: Simd>(
+        &mut self,
+        simd: S,
+        dot: ByteDot,
+        place: usize,
+        unit: &[f32],
+        bytes: &mut [u8],
+    ) {
         let (lanes, zero) = (S::f32s::LEN, S::i32s::splat(simd, 0));
         let (mut sum, mut squares, mut errors) = (zero, zero, S::f32s::splat(simd, 0.0));
         for (values, bytes) in unit.chunks_exact(lanes).zip(bytes.chunks_exact_mut(lanes)) {
@@ -162,7 +199,7 @@ impl Group {
         }
         let squares = squares.reduce_sum() as f32 * self.step * self.step;
         let error = SUM_SLACK * errors.reduce_sum().sqrt() + MARGIN * squares.sqrt() + FLOOR;
-        (self.starts[place], self.squares[place]) = (-BIAS * sum.reduce_sum(), squares);
+        (self.starts[place], self.squares[place]) = (-dot.bias() * sum.reduce_sum(), squares);
         self.error = self.error.max(error);
     }
 }
@@ -191,9 +228,11 @@ impl<S: Simd> ByteRows<S> {
             peak = peak.max(a.abs().max(b.abs()).max(c.abs().max(d.abs())));
         }
         let (step, inverse) = (peak * (1.0 / 127.0), peak.recip() * 127.0);
+        // With 128 added, no byte borrows from the next. Flipping that bit takes it off again.
+        let unbias = if units.dot.bias() == 0 { SIGN_BITS } else { 0 };
         let (mut errors, mut squares) = ([zero; 4], S::i32s::splat(simd, 0));
         for (word, quad) in self.words.iter_mut().zip(quads) {
-            let mut bytes = S::i32s::splat(simd, BIAS.wrapping_mul(0x0101_0101));
+            let mut bytes = S::i32s::splat(simd, SIGN_BITS);
             let mut four_squares = zero;
             for (byte, &column) in quad.iter().enumerate() {
                 let level = (column * inverse).round_ties_even();
@@ -202,7 +241,7 @@ impl<S: Simd> ByteRows<S> {
                 four_squares = level.mul_add(level, four_squares);
                 bytes += level.to_int::<S::i32s>() << (8 * byte as u32);
             }
-            *word = bytes.cast_unsigned();
+            *word = (bytes ^ unbias).cast_unsigned();
             squares += four_squares.to_int::<S::i32s>();
         }
         self.factor = step * -2.0;
