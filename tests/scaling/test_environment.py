@@ -29,14 +29,17 @@ def test_kohonen_simd_lowers_the_level_and_keeps_the_winners() -> None:
     assert lowered == ["sse2", usual[1]]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads the threads' names from /proc")
+@pytest.mark.skipif(sys.platform != "linux", reason="counts the threads in /proc")
 @pytest.mark.parametrize(("setting", "helpers"), [("1,1", 0), ("3,1", 2)])
 def test_the_first_of_openmps_limits_counts(setting: str, helpers: int) -> None:
-    count = """
-from pathlib import Path
-print(sum("kohonen-" in name.read_text() for name in Path("/proc/self/task").glob("*/comm")))
+    program = f"""
+import os, kohonen_rs
+kohonen_rs.winners([[0]], [[0]])
+before = len(os.listdir("/proc/self/task"))
+{SEARCH}
+print(len(os.listdir("/proc/self/task")) - before)
 """
-    assert int(output(SEARCH + count, OMP_NUM_THREADS=setting)) == helpers
+    assert int(output(program, OMP_NUM_THREADS=setting)) == helpers
 
 
 def test_another_thread_may_change_the_environment() -> None:
