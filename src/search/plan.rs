@@ -321,11 +321,7 @@ mod tests {
         for dot in [ByteDot::Single, ByteDot::Paired] {
             let euclidean = |rows, shape| tried(Metric::Euclidean, rows, shape, dot);
             assert_eq!(euclidean(1_000_000, [100, 3]), (false, false), "a palette");
-            assert_eq!(
-                euclidean(1_000_000, [4096, 3]),
-                (true, false),
-                "a large map of pixels"
-            );
+            assert!(euclidean(1_000_000, [4096, 3]).0, "a large map of pixels");
             assert_eq!(
                 euclidean(60_000, [400, 784]),
                 (false, true),

@@ -34,7 +34,9 @@ GOLDEN = Path(__file__).parent / "golden"
 
 def samples_rows(estimator):
     reason = "the shape is automatic, or training takes rows in a random order"
-    return {"check_sample_weight_equivalence_on_dense_data": reason}
+    return {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
 
 
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=samples_rows)

@@ -17,6 +17,10 @@ use crate::search::{Bulk, SearchFrame, Space};
 /// The rows that are measured to find where the bulk of a sample lies.
 const ROW_PROBES: usize = 256;
 
+/// A row of next to no weight can lie any number of deviations out. Held to this many, its
+/// squares stay finite in `f32`.
+const FARTHEST_ROW: f32 = 1e12;
+
 /// What becomes of rows that are [wild](Bulk::fence).
 #[derive(Clone, Copy, PartialEq)]
 enum WildRows {
@@ -86,8 +90,13 @@ impl Sample<'_> {
     #[inline(always)]
     fn place<S: Simd>(&self, simd: S, row: usize, out: &mut [f32]) {
         self.frame.place_row(simd, &self.rows, row, out);
-        out.iter_mut()
-            .for_each(|value| *value = if value.is_nan() { 0.0 } else { *value });
+        out.iter_mut().for_each(|value| {
+            *value = if value.is_nan() {
+                0.0
+            } else {
+                value.clamp(-FARTHEST_ROW, FARTHEST_ROW)
+            }
+        });
     }
 }
 
