@@ -1,10 +1,11 @@
-"""Map the documentation of several hundred SciPy functions, and name each region by its top words.
+"""Map the descriptions of several hundred SciPy functions, and name each region by its top words.
 
 The tf-idf rows stay sparse throughout. Writes texts.png.
 """
 
 import importlib
 import inspect
+import re
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -14,13 +15,13 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 import kohonen_rs as kr
 from kohonen_rs import plot
 
-REGIONS = 10
+REGIONS = 8
 
 texts, modules = [], []
-for module in "linalg", "ndimage", "optimize", "signal", "sparse.csgraph", "special", "stats":
+for module in "linalg", "ndimage", "optimize", "signal", "special", "stats":
     functions = inspect.getmembers(importlib.import_module(f"scipy.{module}"), inspect.isfunction)
     for _, function in functions:
-        if prose := (function.__doc__ or "").split("Examples\n")[0].split("Array API Standard")[0]:
+        if prose := re.split(r"Parameters\n|Notes\n|Examples\n", function.__doc__ or "")[0]:
             texts.append(prose)
             modules.append(module)
 
@@ -37,13 +38,13 @@ regions, region_of_text = som.cluster(REGIONS), som.predict_clusters(X, REGIONS)
 names = []
 for region in range(REGIONS):
     excess = np.ravel(X[region_of_text == region].mean(axis=0) - X.mean(axis=0))
-    names.append(" ".join(words[np.argsort(-excess)[:3]]))
+    names.append(" ".join(words[np.argsort(-excess)[:2]]))
 
 counts = pd.crosstab(np.take(names, region_of_text), np.array(modules))
 purity = counts.max(axis=1).sum() / len(texts)
 print(counts.rename_axis(index=None, columns=None).to_string())
 print(f"{purity:.0%} of {len(texts)} texts are from their region's commonest module")
 
-figure, ax = plt.subplots(figsize=(9, 6), layout="constrained")
-plot.clusters(som, np.char.replace(names, " ", "\n")[regions], ax=ax)
+figure, ax = plt.subplots(figsize=(11, 7), layout="constrained")
+plot.clusters(som, np.take(names, regions), ax=ax)
 figure.savefig("texts.png", dpi=80)

@@ -123,7 +123,9 @@ class BatchPlan:
         for index in count():
             sigma, left = self.sigma.at(index, self.epochs), self.epochs - 1 - index
             # A tolerance compares the last two epochs, so both have the map's own lattice.
-            coarseness = self._coarseness(sigma / haste.coarse_sigma) if is_large and left > 1 else 1
+            coarseness = (
+                self._coarseness(sigma / haste.coarse_sigma) if is_large and left > 1 else 1
+            )
             if (wanted := _coarser(self.lattice, coarseness)) != lattice:
                 weights = _core.learn.resample(weights, lattice, wanted, table.n_jobs)
                 weights, lattice = weights.reshape(wanted.units, -1), wanted
