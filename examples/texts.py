@@ -21,7 +21,7 @@ texts, modules = [], []
 for module in "linalg", "ndimage", "optimize", "signal", "special", "stats":
     functions = inspect.getmembers(importlib.import_module(f"scipy.{module}"), inspect.isfunction)
     for _, function in functions:
-        if prose := re.split(r"Parameters\n|Notes\n|Examples\n", function.__doc__ or "")[0]:
+        if prose := re.split(r"References\n|Examples\n|Array API", function.__doc__ or "")[0]:
             texts.append(prose)
             modules.append(module)
 

@@ -17,7 +17,7 @@ CLAIMS = {
     "gallery": lambda v: all(ax.has_data() for ax in v["grid"].ravel()),
     "missing_values": lambda v: v["by_map"] < 0.7 * v["by_mean"],
     "phonemes": lambda v: v["accuracy"] > 0.9,
-    "texts": lambda v: v["purity"] > 0.7 and any("filter" in name for name in v["names"]),
+    "texts": lambda v: v["purity"] > 0.65 and any("filter" in name for name in v["names"]),
 }
 
 

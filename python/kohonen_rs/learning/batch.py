@@ -27,7 +27,7 @@ from kohonen_rs.learning.start import Units
 from kohonen_rs.learning.statistics import NO_VALUES
 from kohonen_rs.support.progress import Advance, progress_bar
 
-LARGE_CODEBOOK = 1 << 18
+_LARGE_MAP = 1 << 18
 """From this many weights on, an epoch takes long enough to repay preparing a rough search."""
 
 _ROWS_PER_NEIGHBORHOOD = 6
@@ -43,21 +43,15 @@ _COARSE_SIDE = 4
 """The shortest side of a coarser lattice. A shorter one could not bend."""
 _MAX_COARSE_AXES = 4
 """Interpolation takes 2 to the power of the axes units for each new one."""
+_COARSE_SIGMAS = 0.7, 1.4
+"""The least sigma on a coarser lattice, in its own steps, for few and for many features. On
+embeddings the first would add 0.013 to the topographic error."""
 _MANY_FEATURES = 64
-"""From here on the core's rough search visits cells of units, where below it prunes boldly."""
-
-
-class _Haste(NamedTuple):
-    """How far the short cuts of a large map go."""
-
-    coarse_sigma: float
-    """The least sigma on a coarser lattice, in its own steps."""
-    slack: float
-    """The share of its squared distance that a rough search may cost a row, on average."""
-
-
-_BOLD, _CAREFUL = _Haste(0.7, 0.004), _Haste(1.4, 0.001)
-"""For few and for many features. On embeddings the bold one adds 0.03 to the topographic error."""
+_SLACKS = 0.001, 0.004
+"""The share of its squared distance that a rough search may cost a row on average, on a large and
+on a huge map. The second adds about 0.02 to the topographic error."""
+_HUGE_MAP = 1 << 18
+"""In units."""
 
 
 class Spread(NamedTuple):
@@ -118,21 +112,20 @@ class BatchPlan:
     def _run(self, table: Table, weights: Units, advance: Advance) -> Iterator[Outcome]:
         """Yield each epoch's outcome, at the last sigma once the schedule is over."""
         rows, lattice = effective_rows(table), self.lattice
-        is_large = self.thin and weights.size >= LARGE_CODEBOOK
-        haste = _CAREFUL if table.features >= _MANY_FEATURES else _BOLD
+        is_large = self.thin and weights.size >= _LARGE_MAP
+        coarse_sigma = _COARSE_SIGMAS[table.features >= _MANY_FEATURES]
+        rough = _SLACKS[lattice.units >= _HUGE_MAP]
         for index in count():
             sigma, left = self.sigma.at(index, self.epochs), self.epochs - 1 - index
             # A tolerance compares the last two epochs, so both have the map's own lattice.
-            coarseness = (
-                self._coarseness(sigma / haste.coarse_sigma) if is_large and left > 1 else 1
-            )
+            coarseness = self._coarseness(sigma / coarse_sigma) if is_large and left > 1 else 1
             if (wanted := _coarser(self.lattice, coarseness)) != lattice:
                 weights = _core.learn.resample(weights, lattice, wanted, table.n_jobs)
                 weights, lattice = weights.reshape(wanted.units, -1), wanted
             stride = self._stride(rows, table.features, left, sigma)
             thinning = Thinning(derived_seed(self.seed, index), stride) if stride > 1 else None
             spread = Spread(lattice, self.neighborhood, sigma / coarseness)
-            slack = haste.slack if is_large and left >= 0 else 0.0
+            slack = rough if is_large and left >= 0 else 0.0
             weights, wins, distance_sum = epoch(table, self.space, weights, spread, thinning, slack)
             advance(1)
             entry = record(index, wins, distance_sum, rows=table.rows // stride, sigma=sigma)

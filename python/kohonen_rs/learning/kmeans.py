@@ -35,7 +35,7 @@ _LEAST_ROWS = 2048
 _SPLIT = 0.02
 """How far a new prototype starts from its parent towards a row. So near, it takes about half of
 the parent's rows in any dimension."""
-_OVERSHOOT = 1.8
+_OVERSHOOT = 1.9
 """A prototype moves this many times the way to its mean. Below 2 that still lowers the error, and
 rows go on changing sides where plain steps would have stalled."""
 _PATIENCE = 3
@@ -44,7 +44,8 @@ _ROW_VISITS = 1_300_000
 """A table gets as many epochs on all its rows as add up to this, within the effort's range."""
 _ROUGH_CODEBOOK = 1 << 15
 """From this many weights on the search is rough."""
-_MOST_POLISH_EPOCHS = 80
+_MOST_EPOCHS = 80
+"""On all rows, however cheap they are."""
 _POLISHED = 2e-6
 """Polishing ends once an epoch changes the mean distance by less than this share."""
 
@@ -58,6 +59,8 @@ class Effort(NamedTuple):
     """For each prototype, in those epochs."""
     epochs: tuple[int, int]
     """The fewest and the most that are planned on all rows, at the end."""
+    work: float
+    """More are planned as long as they come to no more than this many rows times weights."""
     settled: float
     """Those stop early once the mean distance falls by less than this share."""
     slack: float
@@ -65,15 +68,15 @@ class Effort(NamedTuple):
 
 
 EFFORTS = {
-    "auto": Effort(5, 64, (6, 16), 2e-4, 0.001),
-    "fast": Effort(3, 32, (2, 3), 2e-3, 0.004),
+    "auto": Effort(8, 128, (6, 12), 1e11, 1e-4, 0.001),
+    "fast": Effort(3, 32, (2, 3), 0, 2e-3, 0.004),
 }
 
 
 def polish(table: Table, space: Space, training: Training) -> Training:
     """Move each prototype to the mean of its rows, again and again, until the error stays."""
     weights, history, before = training.weights, list(training.history), math.inf
-    for _ in range(_MOST_POLISH_EPOCHS):
+    for _ in range(_MOST_EPOCHS):
         weights, wins, distance_sum = batch.epoch(table, space, weights, None)
         history.append(record(len(history), wins, distance_sum, rows=table.rows))
         if abs(before - distance_sum) <= _POLISHED * distance_sum:
@@ -98,6 +101,8 @@ class KMeans:
         while sizes[0] > len(weights):
             sizes.insert(0, max(len(weights), math.ceil(sizes[0] / _GROWTH)))
         last_epochs = int(np.clip(math.ceil(_ROW_VISITS / self.table.rows), *effort.epochs))
+        affordable = effort.work / (self.table.rows * count * self.table.features)
+        last_epochs = max(last_epochs, min(int(affordable), _MOST_EPOCHS))
         epochs = (len(sizes) - 1) * effort.growing_epochs + last_epochs
         with progress_bar(verbose, epochs, "epoch") as advance:
             for size in sizes[1:]:

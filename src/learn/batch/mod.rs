@@ -34,6 +34,8 @@ use crate::search::{Metric, NO_UNIT, Scratch, Search, Searcher, Space};
 const ROWS_PER_SUM: usize = 16;
 /// Rows with fewer features are added faster than they are sorted and fetched again.
 const FEATURES_TO_SORT: usize = 64;
+/// The totals of fewer weights stay in the second cache, where adding to them takes no time.
+const WEIGHTS_TO_SORT: usize = 1 << 15;
 
 /// The units that are looked at to choose the origin of the sums, which only has to be near them.
 const ORIGIN_UNITS: usize = 7;
@@ -154,7 +156,8 @@ impl Epoch {
             |partial: Partial| dispatch!(runner.level(), _ => partial.add_to(totals, origin.len()));
 
         let scattered = search.block_rows < ROWS_PER_SUM * units && data.rows() > search.block_rows;
-        if !(scattered && features >= FEATURES_TO_SORT && data.is_row_major()) {
+        let large = features >= FEATURES_TO_SORT && units * features >= WEIGHTS_TO_SORT;
+        if !(scattered && large && data.is_row_major()) {
             let tally = |space: &mut Workspace, block: Range<usize>| {
                 let weights = weights.map(|all| &all[block.clone()]);
                 let found =

@@ -124,7 +124,7 @@ fn wide_gaussians_on_long_axes_follow_the_equation() {
 
 #[test]
 fn rows_that_are_sorted_by_their_winners_follow_the_equation() {
-    let (rng, rows, features, units) = (&mut Rng::new(3), 3000, FEATURES_TO_SORT + 1, 200);
+    let (rng, rows, features, units) = (&mut Rng::new(3), 3000, FEATURES_TO_SORT + 1, 512);
     let mut draw = |count: usize| (0..count).map(|_| rng.normal()).collect::<Vec<_>>();
     let (mut data, start) = (draw(rows * features), draw(units * features));
     data[..features + 2].fill(f64::NAN);
