@@ -137,10 +137,8 @@ class KMeans:
         wanted = max(_LEAST_ROWS, _ROWS_PER_SPLIT * count)
         rows, row_weights = self.table.sample(wanted, derived_seed(~self.seed, len(self.history)))
         book = Codebook(weights, self.space, self.table.n_jobs)
-        units, distances = (
-            part[:, 0] for part in book.measure(self.table.take_for_search(rows), 1)
-        )
-        distances = np.nan_to_num(distances)
+        nearest, measured = book.measure(self.table.take_for_search(rows), 1)
+        units, distances = nearest[:, 0], np.nan_to_num(measured[:, 0])
         # A cosine distance is half a squared length already.
         errors = (distances / (distances.max() or 1)) ** (1 if self.space.metric == "cosine" else 2)
         errors = errors if row_weights is None else errors * row_weights
@@ -162,4 +160,5 @@ def _spaced(shares: NDArray[np.float64], count: int) -> Indices:
     falling = np.sort(shares)[::-1]
     spacings = np.cumsum(falling[::-1])[::-1][:count] / np.arange(count, 0, -1)
     running = np.cumsum(np.minimum(shares, spacings.min()))
-    return np.searchsorted(running, (np.arange(count) + 0.5) * (running[-1] / count))
+    marks = (np.arange(count) + 0.5) * (running[-1] / count)
+    return np.asarray(np.searchsorted(running, marks))

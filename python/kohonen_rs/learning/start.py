@@ -21,14 +21,18 @@ from kohonen_rs.support.blas import one_blas_thread
 Units = NDArray[np.float64]
 
 _SAMPLE_VALUES = 1 << 21
+"""The values in a sample that is copied: 16 MB in float64."""
 _ROWS_PER_SEED = 64
+"""The sampled rows that k-means++ chooses from, for each prototype."""
 _PCA_ROWS = 1024
+"""Enough to place the first axes roughly, which is all that a start needs."""
 THOROUGH_ROWS, THOROUGH_EPOCHS = 1 << 16, 10
 """Up to this many rows, so many whole epochs take a fraction of a second. They give the same map
 for every seed and order of the rows, and so the same clusters."""
 _MAX_AUTO_UNITS = 2500
 _MAX_AUTO_WEIGHTS = 1 << 23
 _MAX_AUTO_RATIO = 4
+"""An automatic shape has at most so many units and weights, and this ratio of its sides."""
 
 
 class Sample:
@@ -84,8 +88,9 @@ class Sample:
         for rank in np.flatnonzero(spreads == 0):
             # Equal units would stay equal, so a side without an axis gets a sliver of the first.
             axes[rank] = axes[0] * (0.6 / max(lattice.shape)) ** rank
+        places = np.column_stack([np.ones(lattice.units), *waves])
         with one_blas_thread():
-            weights = np.column_stack([np.ones(lattice.units), *waves]) @ np.vstack([mean, axes])
+            weights: Units = places @ np.vstack([mean, axes])
         largest = np.finfo(self.block.dtype).max
         return weights.clip(-largest, largest, out=weights)
 
