@@ -85,7 +85,8 @@ def test_clustering_keeps_names_and_empty_rows_through_a_file(tmp_path):
 @parametrize_with_checks(
     [kr.SOMClustering(3)],
     expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "the shape follows the number of rows"
+        f"check_sample_weight_equivalence_on_{kind}_data": "the shape follows the number of rows"
+        for kind in ("dense", "sparse")
     },
 )
 def test_estimator_checks(estimator, check):

@@ -395,7 +395,8 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
         self.missing_codes_, self.table_header_ = [], True
 
     def _start(self, setup: Setup) -> Units:
-        table, thorough = setup.table, self.algorithm == "batch" and self.epochs != "auto"
+        table = setup.table
+        thorough = self.algorithm == "batch" and not isinstance(self.epochs, str)
         return map_units(
             self.init, self.shape, self._lattice, table, setup.space, setup.seed, thorough
         )

@@ -51,7 +51,7 @@ class ClassDistances:
         look_up = partial(self._book.look_up, labels[self._owners], labels[self._commonest])
         if self._projection is None:
             return look_up(block)
-        return in_parts(lambda part: look_up(self._projected(part)), block.shape[1], block)
+        return in_parts(lambda part: look_up(self._projected(part)), len(self._origin), block)
 
     def margins(self, block: Floats) -> Values:
         """`LVQ.decision_function`."""

@@ -53,7 +53,7 @@ class Memory(NamedTuple):
 
 @saved
 class Center(NamedTuple):
-    """What frees DCL's activations from the data's units."""
+    """The data's middle and size. DCL divides by the size, so that its units do not matter."""
 
     mean: NDArray[np.float64]
     spread: float
