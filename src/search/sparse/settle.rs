@@ -91,12 +91,13 @@ impl<'a> Settler<'a> {
         if all {
             self.runner.check()?;
         }
-        for rival in 0..if all { self.lines.len() } else { rivals } {
-            let scored = self.score(
-                row,
-                squares,
-                if all { rival as u32 } else { kept[rival].unit },
-            );
+        let (every, listed) = if all {
+            (self.lines.len(), 0)
+        } else {
+            (0, rivals)
+        };
+        for unit in (0..every as u32).chain(kept[..listed].iter().map(|kept| kept.unit)) {
+            let scored = self.score(row, squares, unit);
             push(&mut self.scored, scored)?;
         }
         self.scored
