@@ -35,8 +35,8 @@ _SCORE_NOISE = 0.01
 
 _MAX_COMPARED_GROUPS = 64
 """Up to this many natural groups, their compactness has a say in their number."""
-_COMPACTNESS = 7.0
-"""Its weight beside the expected agreement, if the links leave all in doubt. From 4 to 10 do about
+_COMPACTNESS = 4.0
+"""Its weight beside the expected agreement, if the links leave all in doubt. From 4 to 8 do about
 equally well on labelled data."""
 _PLAUSIBLE = 0.2
 """A cut whose expected agreement is below this share of the best is out, however compact."""
