@@ -221,7 +221,7 @@ class NaturalGroups(_OfNodes):
         tree = self.linked.tree
         merits, best = tree.agreements.copy(), tree.agreements.max()
         for index in np.flatnonzero(merits[:_MAX_COMPARED_GROUPS] >= _PLAUSIBLE * best):
-            compactness = self.linked.silhouette(tree.branches(2 + index))
+            compactness = self.linked.silhouette(tree.branches(2 + int(index)))
             merits[index] += _COMPACTNESS * (1 - best) ** 2 * compactness
         return 2 + int(merits.argmax())
 

@@ -145,7 +145,7 @@ def _including(new: Links, old: Links) -> Links:
         np.vstack([new.pairs, places[old.pairs]]) @ [nodes, 1], return_inverse=True
     )
     pairs = np.column_stack(divmod(keys, nodes)).astype(np.uint32)
-    strengths = np.bincount(same, np.concatenate([new.strengths, old.strengths]))
+    strengths = np.bincount(same, np.concatenate([new.strengths, old.strengths])).astype(float)
     flatness = new.flatness + (old.flatness - new.flatness) * old.sampled / new.sampled
     radii /= np.where(hits, hits, 1)
     return Links(new.units, hits, radii, pairs, strengths, flatness, new.sampled, new.population)

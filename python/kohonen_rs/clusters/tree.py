@@ -101,8 +101,8 @@ class LinkTree:
         pairs = self._nodes.hits.sum() ** 2 / 2
         true = wrongly_parted.sum() + (self._nodes.hits**2).sum() / 2
         found, both = pairs - parted.cumsum(), true - wrongly_parted.cumsum()
-        index: Values = adjusted_rand(pairs, found, true, both)
-        return index[self.makes_cluster]
+        index: Values = adjusted_rand(pairs, found, true, both)[self.makes_cluster]
+        return index
 
 
 def adjusted_rand(pairs: float, in_one: Any, in_other: Any, in_both: Any) -> Any:

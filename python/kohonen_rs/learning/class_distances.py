@@ -58,7 +58,7 @@ class ClassDistances:
         ratios = self._ratios(block)
         # Every class but the nearest has that one as its rival; the nearest has the runner-up.
         lead = np.partition(ratios, -2, axis=1)[:, -2:-1] if self.classes > 1 else 0 * ratios
-        margins = np.where(ratios == 1, (1 - lead) / (1 + lead), (ratios - 1) / (ratios + 1))
+        margins: Values = np.where(ratios == 1, (1 - lead) / (1 + lead), (ratios - 1) / (ratios + 1))
         return margins[:, 1] if self.classes == 2 else margins
 
     def probabilities(self, steepness: float, block: Floats) -> Values:

@@ -106,15 +106,16 @@ def link_graph(
     dashes = ["-" if link else ":" for link in links[tuple(edges)]] or ["-"]
     tree = list(places[edges.T])
     ax.add_collection(LineCollection(tree, colors="0.3", linewidths=1, linestyles=dashes, zorder=1))
+    x, y = places.T
     style = {"s": _CIRCLES_AREA * sizes / sizes.sum(), "edgecolors": "white", **style}
     if values is None:
         names, shares = _cluster_shares(som, linked, circle, clusters)
-        ax.scatter(*places.T, c=palette(len(names))[shares.argmax(axis=1)], **style)
+        ax.scatter(x, y, c=palette(len(names))[shares.argmax(axis=1)], **style)
         if len(names) <= _MAX_LEGEND:
             add_legend(ax, names.tolist(), palette(len(names)))
     else:
         numbers = _of_nodes(som, linked, "values", values).astype(float)
-        shapes = ax.scatter(*places.T, c=np.bincount(circle, hits * numbers) / sizes, **style)
+        shapes = ax.scatter(x, y, c=np.bincount(circle, hits * numbers) / sizes, **style)
         ax.figure.colorbar(shapes, ax=ax, shrink=0.7)
     ax.set_aspect("equal", "datalim")
     ax.set_axis_off()
