@@ -92,12 +92,12 @@ impl Tree {
         PyArray1::from_iter(py, self.0.splits.iter().flat_map(fields))
     }
 
-    /// Each node's cluster after the chosen splits, or −1.
-    fn cut<'py>(&self, py: Python<'py>, chosen: Array<bool>) -> PyResult<Flat<'py, isize>> {
+    /// Each node's branch after the chosen splits, or −1.
+    fn branches<'py>(&self, py: Python<'py>, chosen: Array<bool>) -> PyResult<Flat<'py, isize>> {
         if chosen.len() != self.0.splits.len() {
             return Err(PyValueError::new_err("there must be a mark for each split"));
         }
-        let labels = self.0.cut(values(&chosen, "chosen")?).into_iter();
+        let labels = self.0.branches(values(&chosen, "chosen")?).into_iter();
         let labels = labels.map(|label| label.map_or(-1, |label| label as isize));
         Ok(PyArray1::from_iter(py, labels))
     }

@@ -1,6 +1,6 @@
 //! Straightening the borders between clusters, which the tree draws one greedy merge at a time.
 
-use super::{Graph, cluster_count};
+use super::{Graph, count_labels};
 use crate::error::Result;
 use crate::memory::{collected, filled};
 use crate::parallel::Runner;
@@ -11,9 +11,10 @@ const WALK_STEPS: usize = 3;
 const MAX_ROUNDS: usize = 4;
 /// Past this many clusters each has few nodes, and the work, which grows with their number, is
 /// not worth it.
-const MAX_CLUSTERS: usize = 128;
-/// A node's links add up to about half its hits. What they lack of this share of its hits counts as
-/// a link to itself, so that a node which is a whole group keeps its walks.
+const MAX_STRAIGHTENED: usize = 128;
+/// The least sum of a node's links, as a share of its hits; about 0.5 is usual. A node with less,
+/// such as one that holds a whole group, is linked to itself to make up the rest. Without that,
+/// every walk would leave it by its few weak links.
 const LEAST_DEGREE: f64 = 0.25;
 
 /// Moves each node to the cluster in which a short random walk from it most likely ends.
@@ -22,9 +23,9 @@ const LEAST_DEGREE: f64 = 0.25;
 /// large clusters would eat small ones. No cluster is lost.
 pub fn straighten(labels: &mut [u32], hits: &[f64], graph: &Graph, runner: &Runner) -> Result<()> {
     let nodes = hits.len();
-    let count = cluster_count(labels, nodes)?;
+    let count = count_labels(labels, nodes)?;
     graph.check(nodes)?;
-    if count > MAX_CLUSTERS {
+    if count > MAX_STRAIGHTENED {
         return Ok(());
     }
     let mut degrees = filled(0.0, nodes)?;

@@ -2,7 +2,7 @@
 
 use fearless_simd::dispatch;
 
-use super::{Group, Nodes, cluster_count, shift, squared_distance};
+use super::{Group, Nodes, count_labels, shift, squared_distance};
 use crate::error::{Error, Result};
 use crate::learn::init::kmeans_plus_plus;
 use crate::matrix::Matrix;
@@ -119,7 +119,7 @@ fn summarize(nodes: &Nodes, labels: &[u32], count: usize) -> Vec<Group> {
 ///
 /// Unlike a mean distance, these follow from each cluster's mean and variance.
 pub fn silhouette(nodes: &Nodes, labels: &[u32], runner: &Runner) -> Result<f64> {
-    let groups = summarize(nodes, labels, cluster_count(labels, nodes.count())?);
+    let groups = summarize(nodes, labels, count_labels(labels, nodes.count())?);
     let mut sum = 0.0;
     dispatch!(runner.level(), _ => for (node, &label) in labels.iter().enumerate() {
         let (mut own, mut other) = (0.0, f64::INFINITY);

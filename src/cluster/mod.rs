@@ -98,7 +98,7 @@ fn shift(mean: &mut [f64], point: &[f64], share: f64) {
 }
 
 /// The number of clusters in a labelling of `nodes` nodes.
-fn cluster_count(labels: &[u32], nodes: usize) -> Result<usize> {
+fn count_labels(labels: &[u32], nodes: usize) -> Result<usize> {
     match labels.iter().max() {
         Some(&last) if labels.len() == nodes && (last as usize) < nodes => Ok(last as usize + 1),
         _ => Err(Error::invalid("the labels do not fit the nodes")),

@@ -60,7 +60,7 @@ fn each_split_describes_its_two_parts() {
         assert_eq!(tree.splits.len(), 29);
         for (step, split) in tree.splits.iter().enumerate() {
             let chosen: Vec<_> = (0..29).map(|other| other <= step).collect();
-            let labels: Vec<u32> = tree.cut(&chosen).into_iter().flatten().collect();
+            let labels: Vec<u32> = tree.branches(&chosen).into_iter().flatten().collect();
             let parts = [split.larger, split.smaller].map(|node| labels[node as usize]);
             let weight = |part| members(&labels, part).map(|node| hits[node]).sum::<f64>();
             let joins = |a: usize, b: usize| [labels[a], labels[b]] == parts;

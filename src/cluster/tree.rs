@@ -146,10 +146,10 @@ impl Tree {
         Ok(Self { splits })
     }
 
-    /// Each node's cluster after the `chosen` splits, which are marked in the order of all.
+    /// Each node's branch after the `chosen` splits, which are marked in the order of all.
     ///
-    /// A part that leaves by a split which is passed over on the way has no cluster, and is `None`.
-    pub fn cut(&self, chosen: &[bool]) -> Vec<Option<u32>> {
+    /// A part that leaves by a split which is passed over on the way has no branch, and is `None`.
+    pub fn branches(&self, chosen: &[bool]) -> Vec<Option<u32>> {
         let mut labels = vec![Some(0); self.splits.len() + 1];
         let (last, mut count) = (chosen.iter().rposition(|&chosen| chosen), 0);
         for (step, (split, &chosen)) in self.splits.iter().zip(chosen).enumerate() {

@@ -60,8 +60,10 @@ def test_tight_groups_stay_apart_from_wide_ones(seed):
 
 
 def test_a_few_distinct_rows_are_as_many_groups():
+    assert kr.SOMClustering("auto").fit(X[np.arange(600) % 10]).n_clusters_ == 10
+    assert not kr.SOM().fit(skewed(10)).grouping().natural
     assert ari(Y, kr.SOMClustering("auto").fit_predict(np.eye(4)[Y])) == 1
-    constant = kr.SOMClustering("auto").fit(np.full((50, 3), 7.0))
+    constant = kr.SOMClustering().fit(np.full((50, 3), 7.0))
     assert (constant.n_clusters_, constant.labels_.max()) == (1, 0)
 
 
@@ -105,9 +107,25 @@ def test_a_wild_unit_does_not_blur_the_others_in_wards_method(wild):
     assert_array_equal(som.cluster(4), [0, 0, 1, 1, 2, 2, 3])
 
 
-def test_a_rare_population_keeps_its_cluster():
-    rows, classes = make_blobs([9000, 6000, 45], centers=15 * np.eye(3), random_state=0)
-    assert ari(classes, kr.SOMClustering("auto").fit_predict(rows)) == 1
+@pytest.mark.parametrize("method", ["auto", "links"])
+@pytest.mark.parametrize("sizes", [[9000, 6000, 45], [3000, 20]])
+def test_a_rare_population_keeps_its_cluster(sizes, method):
+    rows, classes = make_blobs(sizes, centers=15 * np.eye(3)[: len(sizes)], random_state=0)
+    assert ari(classes, kr.SOMClustering("auto", method=method).fit_predict(rows)) == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_column_of_noise_does_not_slice_the_groups(seed):
+    classes = np.arange(1500) % 3
+    rows = np.random.default_rng(seed).normal(size=(1500, 4)) + 12 * np.eye(4)[classes]
+    assert ari(classes, kr.SOMClustering("auto", kr.SOM(scale="standard")).fit_predict(rows)) == 1
+
+
+@pytest.mark.parametrize("shape", [(2000, 2), (5000, 4)])
+def test_a_long_tail_is_no_group(shape):
+    model = kr.SOMClustering("auto").fit(np.random.default_rng(1).lognormal(size=shape))
+    assert not model.som_.grouping().natural
+    assert np.mean(model.labels_ == 0) < 0.7
 
 
 def test_the_column_at_fault_is_one_of_the_tables_own():
@@ -186,7 +204,7 @@ def test_no_row_is_saved_or_pickled(tmp_path):
 
 
 def test_a_map_without_links_uses_wards_method_and_says_what_it_lacks():
-    som = kr.SOM.from_weights(kr.SOM((5, 5)).fit(X).weights_)
+    som = kr.SOM.from_weights(kr.SOM((5, 5)).fit(X).weights_).partial_fit(X[:3])
     assert (som.links_, som.grouping().method) == (None, "ward")
     for call in lambda: som.cluster(3, "links"), lambda: kr.plot.link_graph(som):
         with pytest.raises(ValueError, match="links"):
@@ -196,7 +214,9 @@ def test_a_map_without_links_uses_wards_method_and_says_what_it_lacks():
 def test_the_plots_show_each_cluster():
     som = kr.SOM(random_state=0).fit(X)
     ax = kr.plot.cluster_tree(som, leaves=4)
-    assert [label.get_text() for label in ax.get_yticklabels()] == ["25.0%"] * 4
+    assert {label.get_text() for label in ax.get_yticklabels()} == {
+        f"25.0% in {c}" for c in range(4)
+    }
     assert len(np.unique(ax.collections[0].get_colors(), axis=0)) == 4 + 1
     _, tree, circles = kr.plot.link_graph(som, circles=30).collections
     assert (len(tree.get_segments()), len(np.unique(circles.get_facecolors(), axis=0))) == (29, 4)

@@ -61,6 +61,11 @@ def test_probabilities_match_how_often_the_answer_is_right(rule):
     assert shares.max(axis=1).mean() == pytest.approx(np.mean(found == classes[3000:]), abs=0.05)
 
 
+def test_a_few_rows_far_apart_give_confident_probabilities():
+    rows, classes = make_blobs([8, 8], centers=12 * np.eye(2), random_state=0)
+    assert kr.LVQ(random_state=0).fit(rows, classes).predict_proba([[12, 1]])[0, 0] > 0.9
+
+
 def test_each_class_gets_its_own_number_of_prototypes(tmp_path):
     labels = np.array(["a", "b"])[Y]
     kr.LVQ({"b": 8, "a": 3}).fit(X, labels).save(tmp_path / "model")

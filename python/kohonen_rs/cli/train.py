@@ -132,14 +132,14 @@ def train(
     say([*notes, *features.describe()])
 
     from kohonen_rs.estimators.som import SOM
-    from kohonen_rs.learning.start import THOROUGH_EPOCHS, THOROUGH_ROWS
+    from kohonen_rs.learning.start import steady_epochs
     from kohonen_rs.tables.answers import TableMap
     from kohonen_rs.tables.fit import Fit
 
     som = SOM(
         shape,
         topology=topology,
-        epochs=epochs or (THOROUGH_EPOCHS if len(features.values) <= THOROUGH_ROWS else "auto"),
+        epochs=epochs or steady_epochs(len(features.values)),
         scale=None if scale == "none" else scale,
         random_state=seed,
         verbose=not quiet and features.values.size * (epochs or 1) > _SLOW_VALUES,

@@ -35,15 +35,22 @@ _SCORE_NOISE = 0.01
 
 _MAX_COMPARED_GROUPS = 64
 """Up to this many natural groups, their compactness has a say in their number."""
-_COMPACTNESS = 4.0
+_COMPACTNESS = 5.0
 """Its weight beside the expected agreement, if the links leave all in doubt. From 4 to 8 do about
 equally well on labelled data."""
+_LOST_COMPACTNESS, _RIVAL = 0.7, 0.7
+"""The weight of the silhouette that a cut loses against a coarser one, and the share of the best
+agreement that the coarser one needs. Links alone tend to slice long, thin groups."""
 _PLAUSIBLE = 0.2
 """A cut whose expected agreement is below this share of the best is out, however compact."""
 _NATURAL = 0.5
 """The expected agreement above which groups are natural. One skewed cloud reaches about 0.35."""
 _SECOND_OPINION = 0.25
-"""How much of `_NATURAL` may come instead from the groups being compact."""
+"""The most that is added to the expected agreement, for groups that are also compact."""
+_LOPSIDED = 0.9
+"""With more of the rows than this in one cluster, a high silhouette may show only a long tail."""
+_LEAST_ROWS = 3
+"""In a cluster of fewer rows, the silhouette is high by chance."""
 
 _SEGMENT_COUNTS = range(3, 9)
 """As many as a person can name and tell apart."""
@@ -182,9 +189,18 @@ class _OfNodes(Grouping):
         return {count: self.linked.silhouette(self._node_labels(count)) for count in counts}
 
     def _labels(self, count: int) -> Indices:
+        if len(self.linked.nodes.hits) == 1 and not self.linked.nodes.errors.any():
+            return np.zeros(len(self._hits), np.intp)  # All rows are the same.
         if count > len(self.linked.nodes.hits):
             return WardSegments(self._book, self._shape, self._hits).cut(count).ravel()
         return self._node_labels(count).astype(np.intp)[self.linked.node_of_unit]
+
+    def _sizes(self, count: int) -> NDArray[np.float64]:
+        """The sampled rows in each cluster."""
+        return np.bincount(self._node_labels(count), self.linked.nodes.hits).astype(float)
+
+    def _largest_share(self, count: int) -> float:
+        return float(self._sizes(count).max() / self.linked.nodes.hits.sum())
 
     def _node_labels(self, count: int) -> NDArray[np.uint32]:
         if count not in self._cuts:
@@ -202,15 +218,26 @@ class NaturalGroups(_OfNodes):
 
     @property
     def n_clusters(self) -> int:
-        return self._best_count if self.natural else 1
+        if self._is_convincing:
+            return self._best_count
+        # Beside one large cloud, a rare population hardly adds to the agreement.
+        islands = self.linked.tree.islands
+        apart = islands > 1 and self.linked.silhouette(self._node_labels(islands)) >= _WELL_APART
+        return islands if apart else 1
+
+    @property
+    def natural(self) -> bool:
+        return self.n_clusters > 1
 
     @cached_property
-    def natural(self) -> bool:
+    def _is_convincing(self) -> bool:
         """Weak links count if the groups are well apart, or if k-means finds the same ones."""
         best = self.linked.tree.agreements.max(initial=0)
         if not _NATURAL - _SECOND_OPINION < best < _NATURAL:
             return bool(best >= _NATURAL)
         nodes, groups = self.linked.nodes, self._node_labels(self._best_count)
+        if self._largest_share(self._best_count) > _LOPSIDED:
+            return False
         compact = _core.cluster.k_means(nodes, self._best_count, _QUICK_STARTS, self._book.n_jobs)
         support = max(self.linked.silhouette(groups), _agreement(groups, compact, nodes.hits))
         return bool(best + _SECOND_OPINION * support >= _NATURAL)
@@ -219,10 +246,13 @@ class NaturalGroups(_OfNodes):
     def _best_count(self) -> int:
         """Links tell little of groups that touch, so the less they tell, the more shape counts."""
         tree = self.linked.tree
-        merits, best = tree.agreements.copy(), tree.agreements.max()
+        merits, best, rival = tree.agreements.copy(), tree.agreements.max(), 0.0
         for index in np.flatnonzero(merits[:_MAX_COMPARED_GROUPS] >= _PLAUSIBLE * best):
             compactness = self.linked.silhouette(tree.branches(2 + int(index)))
+            if merits[index] >= _RIVAL * best:
+                rival = max(rival, compactness)
             merits[index] += _COMPACTNESS * (1 - best) ** 2 * compactness
+            merits[index] -= _LOST_COMPACTNESS * max(rival - compactness, 0)
         return 2 + int(merits.argmax())
 
     def _cut_nodes(self, count: int) -> NDArray[np.uint32]:
@@ -236,16 +266,36 @@ class Segments(_OfNodes):
 
     @cached_property
     def n_clusters(self) -> int:
-        scores, hits = self._auto_scores, self.linked.nodes.hits
-        useful = {
+        if self.natural:
+            return _fewest_of_the_best(self._well_apart, _SCORE_NOISE)
+        scores = self._auto_scores
+        counts = [count for count in scores if count in _SEGMENT_COUNTS] or list(scores)
+        even = {n: scores[n] for n in counts if self._largest_share(n) <= _LARGEST_SEGMENT}
+        if even:
+            return _fewest_of_the_best(even, _SEGMENT_NOISE)
+        return min(counts, key=self._largest_share, default=1)
+
+    @property
+    def natural(self) -> bool:
+        return bool(self._well_apart)
+
+    @property
+    def _well_apart(self) -> dict[int, float]:
+        """The scores of the cuts into real clusters."""
+        least = max(_LEAST_ROWS, self.linked.tree.crowd)
+        return {
             count: score
-            for count, score in scores.items()
-            if count in _SEGMENT_COUNTS
-            and np.bincount(self._node_labels(count), hits).max() <= _LARGEST_SEGMENT * hits.sum()
+            for count, score in self._auto_scores.items()
+            if score >= _WELL_APART
+            and self._sizes(count).min() >= least
+            and self._even_silhouette(count) >= _WELL_APART
         }
-        if useful and not self.natural:
-            return _fewest_of_the_best(useful, _SEGMENT_NOISE)
-        return _fewest_of_the_best(scores, _SCORE_NOISE)
+
+    def _even_silhouette(self, count: int) -> float:
+        """With every cluster counting alike, so that a dense core cannot vouch for its tails."""
+        nodes, labels = self.linked.nodes, self._node_labels(count)
+        evened = nodes._replace(hits=nodes.hits / self._sizes(count)[labels])
+        return _core.cluster.silhouette(evened, labels)
 
     def _cut_nodes(self, count: int) -> NDArray[np.uint32]:
         return _core.cluster.k_means(self.linked.nodes, count, _STARTS, self._book.n_jobs)
@@ -272,7 +322,9 @@ def grouping(
         return WardSegments(book, shape, hits * typical)
     linked = LinkedMap(book, links)
     groups = NaturalGroups(book, shape, hits, linked)
-    if method == "links" or (method == "auto" and groups.natural):
+    # Each row links five nodes, so among a dozen nearly all are linked, whatever the data.
+    has_enough_nodes = len(links.units) > MAX_AUTO_SEGMENTS
+    if method == "links" or (method == "auto" and has_enough_nodes and groups.natural):
         return groups
     return Segments(book, shape, hits, linked)
 

@@ -76,8 +76,9 @@ def typical_units(
 ) -> Indices:
     """The units that won rows, less those that a few wild rows have pulled to themselves.
 
-    A unit is wild if it has to look `isolation` times farther to find a `crowd` of rows than the
-    unit at which it finds them has to look for as many others. That suits any density.
+    Around each unit a ball grows until the units in it hold a `crowd` of rows; the last to enter is
+    its anchor. The unit is wild if its ball is over `isolation` times as wide as the one in which
+    its anchor has a crowd besides its own rows. Only that ratio counts, so it suits any density.
     """
     occupied = np.flatnonzero(wins)
     hits, units = wins[occupied], subset(book, occupied)

@@ -31,27 +31,40 @@ _MAX_PARTS = 256
 
 @saved
 class Survey:
-    """What is known of a model's training rows. It never changes once it is made."""
+    """What is known of a model's training rows.
+
+    The private methods that change it run only while it is being made, so threads may share it.
+    """
 
     _fields = "wins", "links"
     """What a model file holds, as of a named tuple."""
 
     def __init__(self, wins: NDArray[np.float64], links: Links | None = None) -> None:
         """For rows that are no longer at hand."""
-        self._earlier = wins, links
+        self._earlier_wins, self._earlier_links = wins, links
+        self._gets_links = links is not None
+        """Links of later rows alone would misrepresent a map that came without any."""
         self._book: Codebook | None = None
         """The final units, if there are rows at hand to search them for."""
         self._parts: list[Rows] = []
         self._stride, self._offered, self._held = 1, 0, 0
         self._tally = np.zeros(wins.shape)
+        """What training itself counted, on all rows but while the units moved."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Survey, (self.wins, self.links)
 
     @classmethod
+    def new(cls, shape: tuple[int, ...]) -> "Survey":
+        """For a model that has seen no rows yet."""
+        survey = cls(np.zeros(shape))
+        survey._gets_links = True
+        return survey
+
+    @classmethod
     def of(cls, table: Table, tally: NDArray[np.float64], book: Codebook) -> "Survey":
         """For a whole fit. `tally` is the weight that each unit won in its last epoch."""
-        survey = cls(np.zeros(tally.shape))
+        survey = cls.new(tally.shape)
         part = drawn(table, survey._capacity(table))
         survey._stride = -(-part.population // len(part.weights))
         survey._hold(part, tally, book)
@@ -59,23 +72,22 @@ class Survey:
 
     def including(self, table: Table, tally: NDArray[np.float64], book: Codebook) -> "Survey":
         """With the next table of a stream. All rows so far have the same chance to be held."""
-        grown = Survey(*self._earlier)
+        grown = Survey(self._earlier_wins, self._earlier_links)
         grown._parts = [self._rows()] if len(self._parts) >= _MAX_PARTS else list(self._parts)
         grown._stride, grown._offered, grown._held = self._stride, self._offered, self._held
-        grown._tally = self._tally
+        grown._tally, grown._gets_links = self._tally, self._gets_links
         grown._add(table, tally, book)
         return grown
 
     @property
     def wins(self) -> NDArray[np.float64]:
         """In the layout of the units: the weight of the training rows that each unit wins."""
-        return self._counted if self._is_ample else self._earlier[0] + self._tally
+        return self._counted if self._is_ample else self._earlier_wins + self._tally
 
     @cached_property
     def links(self) -> Links | None:
-        wins, links = self._earlier
-        # Links of the later rows alone would misrepresent a map that has none for its first.
-        if self._book is None or (links is None and wins.any()):
+        links = self._earlier_links
+        if self._book is None or not self._gets_links:
             return links
         return link(self._book, self._rows(), self._winners, self._counted.ravel(), links)
 
@@ -86,7 +98,8 @@ class Survey:
 
     @cached_property
     def _counted(self) -> NDArray[np.float64]:
-        wins = self._earlier[0]
+        """The wins, with those of the rows at hand estimated from their sample."""
+        wins = self._earlier_wins
         if self._book is None:
             return wins
         counts = np.bincount(self._winners + 1, self._rows().weights, wins.size + 1)

@@ -181,7 +181,7 @@ class SOM(TransformerMixin, Quantizer):  # type: ignore[misc]
             start = self._current_units(setup) if begun else self._start(setup)
             network = self._network(setup, start, self._stream_steps(start))
             won = self._learn_stream(setup, start, network).reshape(start.shape[:-1])
-            earlier = self.survey_ if begun else Survey(np.zeros(won.shape))
+            earlier = self.survey_ if begun else Survey.new(won.shape)
             self.survey_ = earlier.including(setup.table, won, self.codebook_)
             if not begun:
                 self._forget_source()

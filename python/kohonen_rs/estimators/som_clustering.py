@@ -13,7 +13,7 @@ from kohonen_rs.data import Table, as_table
 from kohonen_rs.data.table import Indices
 from kohonen_rs.estimators.on_map import OnMap
 from kohonen_rs.estimators.som import SOM
-from kohonen_rs.learning.start import THOROUGH_EPOCHS, THOROUGH_ROWS
+from kohonen_rs.learning.start import steady_epochs
 from kohonen_rs.support import checks
 from kohonen_rs.support.saved import saved
 
@@ -85,9 +85,8 @@ class SOMClustering(ClusterMixin, OnMap):  # type: ignore[misc]
             som.sigma = None, _LAST_SIGMA
         whole = setup = som._set_up(X, sample_weight)
         if som.algorithm == "batch" and som.epochs == "auto":
-            if whole.table.rows <= THOROUGH_ROWS:
-                som.epochs = THOROUGH_EPOCHS
-            elif isinstance(som.shape, str) and whole.table.rows > _TRAINING_ROWS:
+            som.epochs = steady_epochs(whole.table.rows)
+            if isinstance(som.shape, str) and whole.table.rows > _TRAINING_ROWS:
                 setup = replace(whole, table=_sample(whole.table))
         return som._train(setup, whole)
 

@@ -19,8 +19,9 @@ USUAL_STEEPNESS = 10.0
 _STEEPNESS_RANGE = 0.5, 500.0
 _BISECTIONS = 12
 """They narrow that range to 0.2% of the result."""
-_LOG_RATIO_LIMIT = 700.0
-"""Stands for an infinite ratio of distances."""
+_LEAST_RATIO = 0.2
+"""In fitting, a class counts as at most five times farther than the nearest. Training rows that lie
+almost on a prototype would otherwise decide the result."""
 
 
 class ClassDistances:
@@ -58,7 +59,9 @@ class ClassDistances:
         ratios = self._ratios(block)
         # Every class but the nearest has that one as its rival; the nearest has the runner-up.
         lead = np.partition(ratios, -2, axis=1)[:, -2:-1] if self.classes > 1 else 0 * ratios
-        margins: Values = np.where(ratios == 1, (1 - lead) / (1 + lead), (ratios - 1) / (ratios + 1))
+        margins: Values = np.where(
+            ratios == 1, (1 - lead) / (1 + lead), (ratios - 1) / (ratios + 1)
+        )
         return margins[:, 1] if self.classes == 2 else margins
 
     def probabilities(self, steepness: float, block: Floats) -> Values:
@@ -73,7 +76,7 @@ class ClassDistances:
         infinity. The likelihood is concave, so the zero of its slope is found by bisection.
         """
         ratios, rows = self._ratios(block), np.arange(len(codes))
-        logs = np.log(np.maximum(ratios, np.exp(-_LOG_RATIO_LIMIT)))
+        logs = np.log(np.maximum(ratios, _LEAST_RATIO))
         weights = np.ones(len(rows)) if weights is None else weights
         # A row on a prototype, or without a value, says nothing about the steepness.
         weights = weights * (np.count_nonzero(ratios, axis=1) > 1) * (ratios[rows, codes] > 0)

@@ -26,7 +26,7 @@ _ROWS_PER_SEED = 64
 """The sampled rows that k-means++ chooses from, for each prototype."""
 _PCA_ROWS = 1024
 """Enough to place the first axes roughly, which is all that a start needs."""
-THOROUGH_ROWS, THOROUGH_EPOCHS = 1 << 16, 10
+_THOROUGH_ROWS, _THOROUGH_EPOCHS = 1 << 16, 10
 """Up to this many rows, so many whole epochs take a fraction of a second. They give the same map
 for every seed and order of the rows, and so the same clusters."""
 _MAX_AUTO_UNITS = 2500
@@ -152,6 +152,11 @@ def given_units(init: Any, shape: tuple[int, ...], table: Table, name: str = "in
     return np.asarray(table.encoding.compressed(units), np.float64)
 
 
+def steady_epochs(rows: int) -> int | str:
+    """The `epochs` for a map whose clusters should not depend on chance, if that is affordable."""
+    return _THOROUGH_EPOCHS if rows <= _THOROUGH_ROWS else "auto"
+
+
 def map_units(
     init: Any,
     shape: Any,
@@ -174,7 +179,7 @@ def map_units(
         return given_units(init, lattice.shape, table).reshape(*lattice.shape, -1)
     checks.choice("init", init, ("pca", "samples", "random"))
     # The principal axes need no seed, so a batch map of a small table has none either.
-    sample = cache(partial(Sample.draw, table, space, THOROUGH_ROWS if thorough else _PCA_ROWS, 0))
+    sample = cache(partial(Sample.draw, table, space, _THOROUGH_ROWS if thorough else _PCA_ROWS, 0))
     if auto:
         probe = lattice_of((2, 2))
         shape = sample().shape_for(table.rows, probe.topology == "hexagonal" and probe.periodic[0])

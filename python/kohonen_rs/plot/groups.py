@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 
 from kohonen_rs.clusters.grouping import LinkedMap
 from kohonen_rs.estimators.som import SOM
-from kohonen_rs.plot.cells import Points, add_legend, axes_or_new, lattice_of, palette
+from kohonen_rs.plot.cells import Points, add_legend, axes_or_new, lattice_of, literal, palette
 from kohonen_rs.support import checks
 from kohonen_rs.support.blas import one_blas_thread
 
@@ -32,7 +32,7 @@ def cluster_tree(
     """How the rows split as the number of natural groups grows, up to `leaves` of them.
 
     A line's width shows its share of the rows. It has a cluster's color if nearly all those rows
-    are in that cluster. `clusters` is `som.cluster()` unless it is given.
+    are in that cluster, and is black if not. `clusters` is `som.cluster()` unless it is given.
     """
     linked, ax = _linked(som), axes_or_new(ax)
     tree = linked.tree
@@ -44,7 +44,10 @@ def cluster_tree(
     for branch, parent in enumerate(parents, 1):
         order.insert(order.index(parent) + 1, branch)
     heights, ends = np.argsort(order).astype(float), np.full(count, count + 0.5)
-    ax.set_yticks(heights.copy(), [f"{share:.1%}" for share in shares.sum(axis=1)])
+    owners = [f"in {literal(name)}" for name in names[shares.argmax(axis=1)].tolist()]
+    pure = _is_pure(shares)
+    labels = zip(shares.sum(axis=1), np.where(pure, owners, "mixed"), strict=True)
+    ax.set_yticks(heights.copy(), [f"{share:.1%} {owner}" for share, owner in labels])
 
     lines, held = [], []
     for branch, parent in reversed(list(enumerate(parents, 1))):
@@ -56,10 +59,9 @@ def cluster_tree(
     lines.append([(0.5, heights[0]), (ends[0], heights[0])])
     parts = np.array([*held, shares[0]])
     colors = palette(len(names))[parts.argmax(axis=1)]
-    colors[parts.max(axis=1) < 0.9 * parts.sum(axis=1)] = 0.6, 0.6, 0.6, 1
+    colors[~_is_pure(parts)] = 0, 0, 0, 1
     widths = 0.7 + 7 * np.sqrt(parts.sum(axis=1))
     ax.add_collection(LineCollection(lines, colors=colors, linewidths=widths, joinstyle="round"))
-    ax.axvline(len(names), color="0.3", linestyle=":", linewidth=1)
     ax.set(xlim=(0.5, count + 0.5), ylim=(count - 0.5, -0.5), xlabel="number of clusters")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.yaxis.tick_right()
@@ -120,6 +122,12 @@ def link_graph(
     ax.set_aspect("equal", "datalim")
     ax.set_axis_off()
     return ax
+
+
+def _is_pure(shares: Points) -> NDArray[np.bool_]:
+    """Whether nine tenths of each branch's rows are in one cluster."""
+    pure: NDArray[np.bool_] = shares.max(axis=1) >= 0.9 * shares.sum(axis=1)
+    return pure
 
 
 def _linked(som: SOM) -> LinkedMap:
