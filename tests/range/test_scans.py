@@ -138,6 +138,17 @@ def test_a_sweeps_sensor_is_found(shift):
     )
 
 
+@pytest.mark.parametrize("shift", [(0.3, 0, 0.3), (0, 0, 1.8), (2, 1, 0.5)])
+def test_a_sweeps_sensor_is_found_exactly_in_a_room(shift):
+    rays = sweep(np.linspace(15, -25, 32), 720).reshape(-1, 3)
+    rays /= np.linalg.norm(rays, axis=1, keepdims=True)
+    reach = (np.where(rays > 0, [6, 4, 1.6], [-5, -3, -1.2]) / rays).min(axis=1)
+    reach += np.random.default_rng(0).normal(0, 0.01, len(reach))
+    image = kr.RangeImage.from_scan(rays * reach[:, None] + shift)
+    np.testing.assert_allclose(image.viewpoint, shift, rtol=0, atol=0.01)
+    assert image.shape == (32, 720)
+
+
 def test_a_lidar_may_spin_about_any_axis():
     points, rows = listed(sweep())
     found = rows_of(kr.RangeImage.from_scan(points[:, [1, 2, 0]]))
@@ -195,6 +206,36 @@ def test_an_organized_clouds_sensor_is_found(kind, shift):
     assert np.isnan(image.distance[3:6, 5:25]).all()
     told = kr.RangeImage.from_points(cloud + shift, viewpoint=shift)
     np.testing.assert_allclose(told.points, kr.RangeImage.from_points(cloud).points, atol=1e-8)
+
+
+@pytest.mark.parametrize("share", [0.3, 0.45, 0.5, 0.55, 0.8, 0.95])
+def test_a_moved_clouds_sensor_is_found_among_many_dropouts(share):
+    cloud, shift = sweep(UNEVEN), (2, 1, 0.5)
+    holes = np.random.default_rng(0).random(cloud.shape[:2]) < share
+    cloud[holes] = 0
+    image = kr.RangeImage.from_points(cloud + shift)
+    assert image.viewpoint == shift
+    np.testing.assert_array_equal(np.isnan(image.distance), holes)
+
+
+def test_a_valid_range_that_leaves_nothing_is_refused():
+    depth, cloud, R = np.uint16([[0, 1500, 4000, 65535]]), sweep(), kr.RangeImage
+    with pytest.raises(ValueError, match=r"valid_range \(0.3, 6\).* from 1500 to 4000"):
+        R.from_depth(depth, fx=1, valid_range=(0.3, 6))
+    with pytest.raises(ValueError, match=r"valid_range \(5, 6\).* from -1 to 2"):
+        R.from_heights([[-10, 20, np.nan, 3e38]], scale=10, valid_range=(5, 6))
+    for make, points in (R.from_points, cloud), (R.from_scan, listed(cloud)[0]):
+        with pytest.raises(ValueError, match="leaves no pixel"):
+            make(points, valid_range=(300, 6000))
+    assert np.isnan(R.from_depth(depth[:, ::3], fx=1, valid_range=(0.3, 6)).distance).all()
+
+
+@pytest.mark.parametrize("count", [9600, 9599])
+def test_five_values_a_point_need_their_own_suffix(tmp_path, count):
+    points, rows = listed(sweep())
+    np.c_[points, points[:, 0], rows][:count].astype("<f4").tofile(tmp_path / "five.bin")
+    with pytest.raises(ValueError, match=r"must end in \.pcd\.bin"):
+        kr.RangeImage.read(tmp_path / "five.bin")
 
 
 def test_a_cloud_that_hides_its_sensor_is_refused():

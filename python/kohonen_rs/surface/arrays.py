@@ -69,6 +69,33 @@ def for_core(array: NDArray[Any]) -> NDArray[Any]:
     return stored
 
 
+def refuse_all_outside(
+    values: NDArray[Any],
+    possible: tuple[float, float],
+    valid: tuple[float, float],
+    scale: float = 1.0,
+) -> None:
+    """Raise if some values lie strictly between the ends of `possible`, but none is `valid`."""
+    if valid[0] <= possible[0] and possible[1] <= valid[1]:
+        return
+    flat, least, most = values.reshape(-1), np.inf, -np.inf
+    low, high = np.clip(possible, -_core.surface.NO_DATA_FROM, _core.surface.NO_DATA_FROM)
+    near, far = np.array(valid)
+    for start in range(0, flat.size, _BAND):
+        band = flat[start : start + _BAND]
+        measured = (band > low) & (band < high)
+        if (measured & (band >= near) & (band <= far)).any():
+            return
+        if measured.any():
+            least, most = min(least, band[measured].min()), max(most, band[measured].max())
+    if least <= most:
+        raise ValueError(
+            f"valid_range ({near / scale:g}, {far / scale:g}) leaves no pixel, because the values "
+            f"run from {least / scale:g} to {most / scale:g}: give it in their unit, or set the "
+            "scale of a depth or height map, such as 1000 for millimeters"
+        )
+
+
 def refuse_negative(depth: NDArray[Any]) -> None:
     if depth.dtype.kind == "u":
         return

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from kohonen_rs import _core
 from kohonen_rs.support import checks
 from kohonen_rs.surface import arrays
-from kohonen_rs.surface.scan import lay_out
+from kohonen_rs.surface.scan import NoSweepError, lay_out
 from kohonen_rs.surface.viewpoint import ORIGIN, Position, find_sensor, is_point, seen_from
 
 if TYPE_CHECKING:
@@ -95,9 +95,9 @@ class RangeImage:
         near, far = _stored_range(valid_range, scale)
         if near < 0:
             arrays.refuse_negative(values)
-        if values.dtype == np.uint16:
-            far = min(far, _SATURATED - 1)
-        return cls(values, scale, intrinsics=intrinsics, measured=(near, far))
+        too_far = _SATURATED if values.dtype == np.uint16 else np.inf
+        arrays.refuse_all_outside(values, (0, too_far), (near, far), scale)
+        return cls(values, scale, intrinsics=intrinsics, measured=(near, min(far, too_far - 1)))
 
     @classmethod
     def from_heights(
@@ -118,7 +118,9 @@ class RangeImage:
             raise ValueError(f"spacing must be one number or (dx, dy), got {spacing!r}")
         dx, dy = (_positive("spacing", step) for step in steps)
         values, scale = arrays.grid(z, "z"), _positive("scale", scale)
-        return cls(values, scale, spacing=(dx, dy), measured=_stored_range(valid_range, scale))
+        limits = _stored_range(valid_range, scale)
+        arrays.refuse_all_outside(values, (-np.inf, np.inf), limits, scale)
+        return cls(values, scale, spacing=(dx, dy), measured=limits)
 
     @classmethod
     def from_points(
@@ -194,8 +196,7 @@ class RangeImage:
         if beams is not None and beams.shape != (len(array),):
             raise ValueError(f"rings must have shape ({len(array)},), got {beams.shape}")
         array, limits = array[:, :3], _stored_range(valid_range, 1)
-        sensors = guesses if viewpoint is None else (_position(viewpoint),)
-        layout = lay_out(array, sensors, beams)
+        layout = lay_out(array, guesses, None if viewpoint is None else _position(viewpoint), beams)
         around = seen_from(array, layout.sensor, limits)
         values = np.where(layout.holders[..., None] < 0, np.nan, around[layout.holders])
         pixels = np.where(is_point(around), layout.pixels, -1)
@@ -219,7 +220,8 @@ class RangeImage:
         try:
             return cls._from_contents(contents, {k: v for k, v in camera.items() if v is not None})
         except ValueError as error:
-            raise ValueError(f"{path}: {error}") from None
+            advice = contents.advice if isinstance(error, NoSweepError) else ""
+            raise ValueError(f"{path}: {error}{advice}") from None
 
     @classmethod
     def _from_contents(cls, contents: "Contents", options: dict[str, Any]) -> Self:

@@ -5,7 +5,7 @@ whatever is rough in a run of four points, be it noise, a crease or a jump, lies
 the run's third difference points at the sensor. The sensor is where these lines meet.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kohonen_rs import _core
+from kohonen_rs.surface.arrays import refuse_all_outside
 
 Vectors = NDArray[np.float64]
 ORIGIN = (0.0, 0.0, 0.0)
@@ -40,6 +41,7 @@ _ROUNDS = 8  # of reweighting; the position has settled by then
 _POLISHES = 3  # steps of `_Lines.straightened`
 _THIRD_DIFFERENCE = np.array([-1.0, 3.0, -3.0, 1.0])
 _ORDERED = 4  # times as far as its neighbor is a usual other point; 1 for points in no order
+_PILED = 0.05  # of the neighbors coincide if about a quarter of the pixels are holes at one place
 _SQUARES = 24  # along each side of the grid, to see which way the surface faces
 _MOST_BACKS = 0.15  # of those squares; thin things and jumps turn a few over
 
@@ -105,6 +107,11 @@ class _Meeting(NamedTuple):
         reach = np.median(np.linalg.norm(self.lines.through - self.position, axis=1))
         return float(np.linalg.norm(self.position - other) / reach)
 
+    def agrees_with(self, guesses: Sequence[Position]) -> Position | None:
+        """The nearest of `guesses`, if it is as good as the same place."""
+        guess = min(guesses, key=self.distance)
+        return guess if self.distance(guess) <= self.doubt / 2 + _SAME_PLACE else None
+
 
 def _meeting(lines: _Lines) -> _Meeting:
     position = lines.meeting_point()
@@ -118,29 +125,53 @@ def _meeting(lines: _Lines) -> _Meeting:
     return _Meeting(lines, position, fan, doubt)
 
 
+def _meetings(points: NDArray[Any], near: Position | None = None) -> Iterator[list[_Meeting]]:
+    """The meetings at each stride in turn."""
+    for stride in _STRIDES:
+        # Rays may be unevenly spaced along one axis, as a lidar's beams are, so both are tried.
+        grids = points[:, ::stride], points.swapaxes(0, 1)[:, ::stride]
+        wide = (grid for grid in grids if stride == 1 or grid.shape[1] >= _FEWEST_COLUMNS)
+        yield [_meeting(lines) for grid in wide if (lines := _rough_lines(grid, _MANY_RUNS, near))]
+
+
+def _is_confirmed(points: NDArray[Any], guesses: Sequence[Position]) -> bool:
+    """Whether there is only one guess, and a few lines show that it is right."""
+    lines = _rough_lines(points, _FEW_RUNS) if len(guesses) == 1 else None
+    return lines is not None and lines.miss(guesses[0]) <= _CLOSE
+
+
+def refined_sensor(points: NDArray[Any], rough: Position, guesses: Sequence[Position]) -> Position:
+    """The sensor of a grid that was laid out around `rough`, and so may have faults.
+
+    `rough` stays if the points leave doubt, or if it is one of `guesses` and they agree with it.
+    """
+    kept = [rough] if rough in guesses else []
+    with np.errstate(all="ignore"):
+        if _is_confirmed(points, kept):
+            return rough
+        for found in _meetings(points, rough):
+            best = min(found, key=lambda meeting: meeting.doubt, default=None)
+            if best and best.doubt <= _SURE:
+                return (
+                    rough if kept and best.agrees_with(kept) else _at_holes(points, best.position)
+                )
+    return rough
+
+
 def find_sensor(points: NDArray[Any], guesses: Sequence[Position]) -> Position:
     """The one of `guesses` that fits the (H, W, 3) points best, or else the position that does.
 
     A cloud that shows nothing of its sensor gets the first guess that it does not contradict.
     """
     with np.errstate(all="ignore"):
-        if len(guesses) == 1:
-            lines = _rough_lines(points, _FEW_RUNS)
-            if lines and lines.miss(guesses[0]) <= _CLOSE:
-                return guesses[0]
-        if not _is_ordered(points):
+        if _is_confirmed(points, guesses) or not _is_ordered(points):
             return guesses[0]
         meetings: list[_Meeting] = []
-        for stride in _STRIDES:
-            # Rays may be unevenly spaced along one axis, as a lidar's beams are, so both are tried.
-            for grid in points[:, ::stride], points.swapaxes(0, 1)[:, ::stride]:
-                if stride > 1 and grid.shape[1] < _FEWEST_COLUMNS:
-                    continue
-                if lines := _rough_lines(grid, _MANY_RUNS):
-                    meetings.append(_meeting(lines))
+        best = None
+        for found in _meetings(points):
+            meetings += found
             if best := min(meetings, key=lambda meeting: meeting.doubt, default=None):
-                guess = min(guesses, key=best.distance)
-                if best.doubt <= _DOUBTFUL and best.distance(guess) <= best.doubt / 2 + _SAME_PLACE:
+                if best.doubt <= _DOUBTFUL and (guess := best.agrees_with(guesses)):
                     return guess
                 if best.doubt <= _SURE:
                     break
@@ -164,18 +195,19 @@ def seen_from(points: NDArray[Any], sensor: Position, limits: tuple[float, float
     present = is_point(points)
     around = np.where(present[..., None], points, np.nan) - np.array(sensor)
     ranges = np.sqrt(_dot(around, around))
-    near, far = limits
+    nearest = 0.0
     if sensor != ORIGIN and present.any():
         typical = _typical(ranges[present])
         # A driver's (0, 0, 0) for "no return" lands on the sensor when the cloud is moved.
-        near = max(near, _AT_SENSOR * typical)
+        nearest = _AT_SENSOR * typical
         rounding = np.finfo(points.dtype).eps if points.dtype.kind == "f" else 0
         if rounding * np.abs(sensor).max() > _COARSEST * typical:
             raise ValueError(
                 f"{points.dtype} is too coarse for points this far from their origin: keep them in "
                 "float64, or subtract the viewpoint before they are rounded"
             )
-    around[(ranges < near) | (ranges > far)] = np.nan
+    refuse_all_outside(ranges, (nearest, np.inf), limits)
+    around[(ranges < max(nearest, limits[0])) | (ranges > limits[1])] = np.nan
     return np.asarray(around, np.float32 if points.dtype == np.float32 else np.float64)
 
 
@@ -188,8 +220,8 @@ def is_point(points: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def _typical(ranges: Vectors) -> float:
-    """The upper quartile, because many holes may lie at the sensor."""
-    return float(np.quantile(ranges[:: len(ranges) // _MANY_RUNS | 1], 0.75))
+    """The upper quartile of the distinct ranges, because most points may be holes at the sensor."""
+    return float(np.quantile(np.unique(ranges[:: len(ranges) // _MANY_RUNS | 1]), 0.75))
 
 
 def _at_holes(points: NDArray[Any], position: Vectors) -> Position:
@@ -215,7 +247,10 @@ def _runs(height: int, width: int, count: int) -> tuple[NDArray[np.intp], NDArra
 
 
 def _is_ordered(points: NDArray[Any]) -> bool:
-    """Whether neighbors in the grid are much nearer to each other than any two points are."""
+    """Whether neighbors in the grid are much nearer to each other than any two points are.
+
+    Holes that are piled at one place hide that order, but show the sensor, so they count as it.
+    """
     grid = points if points.shape[1] >= points.shape[0] else points.swapaxes(0, 1)
     if grid.shape[1] < 4:
         return False
@@ -224,11 +259,14 @@ def _is_ordered(points: NDArray[Any]) -> bool:
     if len(first) < _FEWEST_LINES:
         return False
     near, far = (np.linalg.norm(first - other, axis=1) for other in (second, first[::-1]))
-    return bool(np.median(far) > _ORDERED * np.median(near))
+    return bool(np.median(far) > _ORDERED * np.median(near) or np.mean(near == 0) > _PILED)
 
 
-def _rough_lines(points: NDArray[Any], count: int) -> _Lines | None:
-    """The third differences of the roughest among `count` runs along the rows, if enough are."""
+def _rough_lines(points: NDArray[Any], count: int, near: Position | None = None) -> _Lines | None:
+    """The third differences of the roughest among `count` runs along the rows, if enough are.
+
+    A skipped column is rough too, but across the rays. `near`, a rough sensor, rules those out.
+    """
     if points.shape[1] < 4:
         return None
     runs = points[_runs(*points.shape[:2], count)].astype(np.float64)
@@ -237,13 +275,12 @@ def _rough_lines(points: NDArray[Any], count: int) -> _Lines | None:
     heights = np.sqrt(_dot(bumps, bumps))
     roughness = heights / np.sqrt(np.sort(_dot(steps, steps), axis=0)[1])
     usable = is_point(runs).all(axis=0) & (roughness > _LEAST_ROUGHNESS) & (roughness < np.inf)
-    kept = np.flatnonzero(usable)
+    lines = _Lines((runs[1] + runs[2]) / 2, bumps / heights[:, None], runs)
+    kept = np.flatnonzero(usable if near is None else usable & (lines.misses(near) <= _ASTRAY))
     if len(kept) < _FEWEST_LINES:
         return None
     kept = kept[np.argsort(roughness[kept])[-_ROUGHEST:]]
-    return _Lines(
-        (runs[1, kept] + runs[2, kept]) / 2, bumps[kept] / heights[kept, None], runs[:, kept]
-    )
+    return _Lines(lines.through[kept], lines.along[kept], runs[:, kept])
 
 
 def _could_see(points: NDArray[Any], position: Position) -> bool:

@@ -16,11 +16,13 @@ _FIELD_KEYS = b"FIELDS", b"SIZE", b"TYPE", b"COUNT"
 def read_bin(path: Path) -> Contents:
     """x, y, z and the intensity as float32; in nuScenes' `.pcd.bin` also the ring."""
     columns = 5 if path.name.lower().endswith(".pcd.bin") else 4
+    advice = "; if a point has five values, the name must end in .pcd.bin" if columns == 4 else ""
     size = path.stat().st_size
     if size == 0 or size % (4 * columns):
-        raise ValueError(f"its {size} bytes are not rows of {columns} float32 values")
+        raise ValueError(f"its {size} bytes are not rows of {columns} float32 values{advice}")
     rows = np.fromfile(path, "<f4").reshape(-1, columns)
-    return Contents(rows[:, :3], is_sweep=True, rings=rows[:, 4] if columns == 5 else None)
+    rings = rows[:, 4] if columns == 5 else None
+    return Contents(rows[:, :3], is_sweep=True, rings=rings, advice=advice)
 
 
 def read_pcd(path: Path) -> Contents:

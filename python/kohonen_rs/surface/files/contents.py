@@ -19,6 +19,8 @@ class Contents(NamedTuple):
     is_sweep: bool = False
     rings: NDArray[Any] | None = None
     """The beam of each point of a sweep."""
+    advice: str = ""
+    """What to add to the error if the points turn out to be no sweep."""
 
 
 class UnsuitableError(Exception):

@@ -57,7 +57,7 @@ def ways_to_rows(
         warnings.warn(
             "the lidar's beams cannot be told apart, so the rows are bands of elevation; pass "
             "viewpoint if the sensor is not at the origin, or rings if you have them",
-            stacklevel=5,
+            stacklevel=6,
         )
         yield way
 
