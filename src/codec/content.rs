@@ -17,10 +17,12 @@ const MOST_GENTLE_SHARE: f64 = 0.75;
 /// In a drawing, fewer than this share of the pixels are at an edge. Screenshots have under a
 /// tenth, and photos more than half, even in gray and with a plain sky.
 const MOST_EDGE_SHARE: f64 = 0.5;
-/// At most this many pairs of rows are looked at, spread over the image.
+/// At most this many strips of two rows are looked at, spread over the image.
 const STRIPS: usize = 32;
 /// And at most this many pixels of each row.
 const STRIP_WIDTH: usize = 1 << 14;
+/// In a narrow image a strip has more rows, so that the colors of this many pixels are counted.
+const STRIP_PIXELS: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Content {
@@ -35,7 +37,8 @@ pub enum Content {
 /// which only costs bytes.
 pub fn content_of(image: &dyn Source) -> Result<Content> {
     let layout = image.layout();
-    let (height, width) = (layout.height.min(2), layout.width.min(STRIP_WIDTH));
+    let rows = STRIP_PIXELS.div_ceil(layout.width).max(2);
+    let (height, width) = (rows.min(layout.height), layout.width.min(STRIP_WIDTH));
     let mut colors = FxHashSet::default();
     let (mut seen, mut edges, mut new, mut gentle) = (0u32, 0u32, 0u32, 0u32);
     let spacing = layout.height.div_ceil(STRIPS);
@@ -57,12 +60,10 @@ pub fn content_of(image: &dyn Source) -> Result<Content> {
             }
             colors.insert(color);
         }
-        for (above, row) in strip[..width]
-            .windows(3)
-            .zip(strip[strip.len() - width..].windows(2))
-        {
+        let second = &strip[width * usize::from(height > 1)..];
+        for (above, row) in strip[..width].windows(3).zip(second.windows(2)) {
             // An image of one row is its own row above, where N is the pixel itself.
-            let neighbors = [row[0], above[0], above[height - 1], above[2]];
+            let neighbors = [row[0], above[0], above[usize::from(height > 1)], above[2]];
             let same = neighbors.iter().filter(|&&other| other == row[1]).count();
             let is_near = |other: &u32| {
                 let mut pairs = other.to_le_bytes().into_iter().zip(row[1].to_le_bytes());

@@ -111,9 +111,9 @@ def test_masks_and_labels_are_exact_by_default(photo):
         np.testing.assert_array_equal(round_trip(labels, quality=20), labels)
 
 
-def test_dim_smooth_and_tiny_photos_follow_quality(photo):
+def test_dim_smooth_tiny_and_narrow_photos_follow_quality(photo):
     enlarged = np.asarray(Image.fromarray(photo[60:92, 90:122, 1]).resize((900, 900)))
-    for image in photo[..., 1] // 2, enlarged, photo[::8, ::8]:
+    for image in photo[..., 1] // 2, enlarged, photo[::8, ::8], photo.reshape(-1, 1, 3):
         assert len(codec.encode(image)) < 0.6 * len(codec.encode(image, lossless=True))
 
 
