@@ -6,6 +6,9 @@ use super::raster;
 use crate::error::Result;
 use crate::memory;
 
+/// The usual high codes for "no value".
+const HIGH_CODES: [f64; 4] = [9999.0, 32767.0, 65535.0, f32::MAX as f64];
+
 /// Halves the sides of `pixels` `halvings` times, into the start of `rows`. `hole` is the word of
 /// the holes that the file names.
 ///
@@ -28,12 +31,14 @@ pub fn shrink(
             raster::band(layout, pixels, channel)?,
             channel < layout.colors(),
         );
-        // A high code may be a saturated pixel, which belongs in the mean.
-        let code = match sample {
-            SampleType::Bool | SampleType::U8 => None,
-            _ => holes::codes(sample, &words)[0],
+        let [low, high] = match sample {
+            SampleType::Bool | SampleType::U8 => [None; 2],
+            _ => holes::codes(sample, &words),
         };
-        let left_out = [code, hole.map(|word| sample.value(word))].map(|v| v.filter(|_| is_color));
+        // Any other high value that lies apart is a bright spot, which belongs in the mean.
+        let high = high.filter(|value| HIGH_CODES.contains(value));
+        let named = hole.map(|word| sample.value(word));
+        let left_out = [low, high, named].map(|value| value.filter(|_| is_color));
         let mut sums = memory::filled((0.0, 0.0), small.area().pixels())?;
         for (y, row) in words.chunks(layout.width).enumerate() {
             let sums = &mut sums[(y >> halvings) * small.width..];

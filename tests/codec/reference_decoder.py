@@ -32,8 +32,7 @@ def decode(data):
     header = Fields(file.sized())
     file.check(data[: file.tell()])
     height, width, channels, bits, flags, tall, wide, limit = (header.number() for _ in range(8))
-    if flags & 8:
-        header.number()
+    hole = header.number() if flags & 8 else None
     table = header.sized()
     for _ in range(2 * header.number()):
         header.sized()
@@ -45,7 +44,7 @@ def decode(data):
         file.check(index.to_bytes(4, "little") + tile.getvalue())
         area = np.s_[top : top + tall, left : left + wide]
         lossy[area] = tile.getvalue()[0] in (1, 3)
-        fill_tile(image[area], tile, Fields(table), colors, bits, signed)
+        fill_tile(image[area], tile, Fields(table), colors, bits, signed, hole)
     assert not file.read()
     if limit and bits == 8:
         PYRAMID["smooth"](image[..., :colors].swapaxes(0, 1), lossy.T, wide, limit)
@@ -53,7 +52,7 @@ def decode(data):
     return image.astype("u4").view("f4") if bits == 32 else image - 32768 * signed
 
 
-def fill_tile(out, tile, table, colors, bits, signed):
+def fill_tile(out, tile, table, colors, bits, signed, hole):
     method, size = tile.read(1)[0], out.shape[:2]
     if method == 6:
         out[:] = indexed(tile.read(), *out.shape, bits)
@@ -76,6 +75,8 @@ def fill_tile(out, tile, table, colors, bits, signed):
         samples = PYRAMID["deep"](tile, *size, colors, RangeCoder)
     else:
         samples = Measured(tile.read(), is_hole).read(bits, signed)
+    if method in (4, 5) and bits < 32 and hole is not None:
+        samples = np.where(samples == hole, hole + (1 if hole < 2**bits - 1 else -1), samples)
     out[..., :colors] = np.where(is_hole, words % 2**bits, samples)
 
 

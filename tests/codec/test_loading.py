@@ -100,13 +100,15 @@ def test_every_method_reduces_wholes_and_regions(wide_photo, options):
             )
 
 
-@pytest.mark.parametrize(("dtype", "hole"), [("u2", 0), ("i2", -9999), ("f4", np.nan)])
+@pytest.mark.parametrize(
+    ("dtype", "hole"), [("u2", 0), ("u2", 65535), ("i2", -9999), ("f4", np.nan)]
+)
 def test_holes_do_not_leak_into_a_reduced_image(dtype, hole):
     depth = (1000 + np.indices((40, 40)).sum(axis=0)).astype(dtype)
     depth[::3, ::5] = depth[:8, :8] = hole
     small = codec.decode(codec.encode(depth), reduce=4)
     np.testing.assert_array_equal(small[:2, :2], np.full((2, 2), hole))
-    assert small[2:].min() > 1000
+    assert 1000 < small[2:].min() < small[2:].max() < 1080
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])

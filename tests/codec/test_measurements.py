@@ -98,6 +98,14 @@ def test_a_named_hole_is_kept_among_other_values(hills, dtype):
         np.testing.assert_array_equal(back == 100, image == 100)
 
 
+@pytest.mark.parametrize(("dtype", "gain"), [("u1", 1), ("u2", 14)])
+def test_a_named_hole_inside_the_range_costs_little(photo, dtype, gain):
+    image, hole = photo[..., 1].astype(dtype) * gain, 128 * gain
+    plain, named = (round_trip(image, max_bytes=4000, hole=value) for value in (None, hole))
+    np.testing.assert_array_equal(named == hole, image == hole)
+    assert np.std(named - image.astype(float)) < 1.3 * np.std(plain - image.astype(float))
+
+
 def test_the_no_data_value_of_a_geotiff_is_a_hole(hills, tmp_path):
     heights = hills.astype("i2")
     tifffile.imwrite(tmp_path / "a.tif", heights, extratags=[(42113, "s", 0, "0")])

@@ -39,14 +39,6 @@ pub struct Precision {
     pub hole: Option<f64>,
 }
 
-impl Precision {
-    pub const EXACT: Self = Self {
-        bound: 0.0,
-        loose: false,
-        hole: None,
-    };
-}
-
 #[derive(Clone, Default)]
 pub struct Ruler {
     /// 0 for none.
@@ -94,9 +86,10 @@ impl Ruler {
         (ruler.low, ruler.largest) = (low, high.max(low).abs_diff(low));
         // A decoder keeps to the ruler, so only a hole's value that lies on it can be hit.
         let [low, high] = [low, high].map(|mark| sample.value(ruler.word(sample, mark)));
-        if let Some(hole) = precision.hole.filter(|hole| (low..=high).contains(hole)) {
-            let reach = bound + f64::from(precision.loose);
-            holes.add(words, |word| (sample.value(word) - hole).abs() <= reach)?;
+        // The decoder moves an integer off that value by one, which only a strict bound forbids.
+        let is_hit = |hole: &f64| bound > 0.0 && !precision.loose && (low..=high).contains(hole);
+        if let Some(hole) = precision.hole.filter(is_hit) {
+            holes.add(words, |word| (sample.value(word) - hole).abs() <= bound)?;
         }
         let number = |mark: i32| mark.wrapping_sub(ruler.low) as u32;
         let numbers = marks.into_iter().map(number).collect();

@@ -127,8 +127,13 @@ impl<'a> Parts<'a> {
                 }
             }
             (DEEP, _) if layout.sample != SampleType::Bool => {
-                let mut fill = filler(layout, rows, 0..colors);
-                pyramid::decode_deep(level, body, colors, size, halvings as usize, &mut fill)?;
+                let (mut fill, mut row) = (filler(layout, rows, 0..colors), Vec::new());
+                let mut keep_row = |words: &[u16]| {
+                    row.clear();
+                    row.extend(words.iter().map(|&word| self.off_hole(word.into()) as u16));
+                    fill(&row);
+                };
+                pyramid::decode_deep(level, body, colors, size, halvings as usize, &mut keep_row)?;
                 drop(fill);
                 self.restore_holes(rows)?;
             }
@@ -139,6 +144,19 @@ impl<'a> Parts<'a> {
             lossless::decode(level, alpha, shape(1), &mut fill)?;
         }
         Ok(())
+    }
+
+    /// Moves an integer that loss has put on the named mark of holes to the next value.
+    #[inline(always)]
+    fn off_hole(&self, word: u32) -> u32 {
+        let sample = self.layout.sample;
+        if self.header.hole != Some(word) || sample == SampleType::F32 {
+            word
+        } else if word < sample.largest_word().into() {
+            word + 1
+        } else {
+            word - 1
+        }
     }
 
     fn hole_stream(&self) -> HoleStream<Decoder<'a>> {
@@ -152,6 +170,9 @@ impl<'a> Parts<'a> {
         let mut bands = Bands::reader(self.level, self.body, layout.sample, size)?;
         for channel in 0..layout.colors() {
             let mut words = bands.read(stream.code_places(Holes::default())?)?;
+            words
+                .iter_mut()
+                .for_each(|word| *word = self.off_hole(*word));
             stream.code_words(&mut words);
             raster::store_band(layout, &words, channel, rows, |_| true);
         }

@@ -143,6 +143,11 @@ impl<'a> Tile<'a> {
         self.layout.sample != SampleType::F32 && lossless::is_drawing(&self.raster(first))
     }
 
+    fn hole(&self) -> Option<f64> {
+        let sample = self.layout.sample;
+        self.options.hole.map(|hole| sample.as_stored(hole))
+    }
+
     fn size(&self) -> (usize, usize) {
         (self.layout.width, self.layout.height)
     }
@@ -217,12 +222,8 @@ impl<'a> Tile<'a> {
 
     fn measured(&self, bound: f64, loose: bool) -> Result<Vec<u8>> {
         let (level, sample) = (self.runner.level(), self.layout.sample);
-        let hole = self.options.hole.map(|hole| sample.as_stored(hole));
-        let precision = if bound > 0.0 {
-            Precision { bound, loose, hole }
-        } else {
-            Precision::EXACT
-        };
+        let hole = self.hole();
+        let precision = Precision { bound, loose, hole };
         let mut bands = Bands::writer(level, sample, self.size())?;
         let mut stream = HoleStream::new(level, Encoder::default(), self.size());
         for channel in 0..self.layout.colors() {
@@ -231,7 +232,7 @@ impl<'a> Tile<'a> {
             // Where nothing is negative, 0 is the usual mark of a hole.
             let is_unsigned = || !words.iter().any(|&word| sample.value(word) < 0.0);
             let zero = (bound > 0.0 && !loose && is_unsigned()).then_some(0.0);
-            let mut holes = Holes::find(sample, &words, [precision.hole, zero])?;
+            let mut holes = Holes::find(sample, &words, [hole, zero])?;
             bands.write(&words, &mut holes, precision)?;
             stream.code_places(holes)?;
             stream.code_words(&mut words);
@@ -242,16 +243,11 @@ impl<'a> Tile<'a> {
     /// The deep pyramid, or rounding where that is smaller: near lossless, and on depth.
     fn deep(&self, scale: f32) -> Result<Vec<u8>> {
         let rounded = || self.measured(BOUND_A_SCALE * f64::from(scale), true);
-        let lossy = if self.options.hole.is_some() {
-            // The pyramid could give any sample the value that only holes may have.
-            rounded()?
-        } else {
-            let may_win = self.layout.colors() == 1 || scale < NEARLY_EXACT_SCALE;
-            shorter(
-                self.deep_pyramid(scale)?,
-                may_win.then(rounded).transpose()?,
-            )
-        };
+        let may_win = self.layout.colors() == 1 || scale < NEARLY_EXACT_SCALE;
+        let lossy = shorter(
+            self.deep_pyramid(scale)?,
+            may_win.then(rounded).transpose()?,
+        );
         let exact = self.exact_drawing(lossy.len())?;
         Ok(shorter(lossy, exact))
     }
@@ -262,7 +258,7 @@ impl<'a> Tile<'a> {
         let mut samples = memory::filled(0, self.layout.area().pixels() * colors)?;
         for channel in 0..colors {
             let mut words = raster::band(&self.layout, self.pixels, channel)?;
-            let holes = Holes::find(self.layout.sample, &words, [None; 2])?;
+            let holes = Holes::find(self.layout.sample, &words, [self.hole(), None])?;
             stream.code_places(holes.clone())?;
             stream.code_words(&mut words);
             holes.cover(&mut words, size.0);
