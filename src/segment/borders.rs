@@ -19,7 +19,7 @@ const LEVEL_ANGLE: f64 = 15.0;
 /// A point counts as behind a plane up to this sine of its elevation.
 const BEHIND: f64 = 0.12;
 /// Planes count as parallel above this cosine: within 11°.
-const PARALLEL: f64 = 0.98;
+const PARALLEL_COSINE: f64 = 0.98;
 /// Curvature that saves less χ² than this for each pixel is only a trace.
 const TRACE: f64 = 0.05;
 
@@ -85,8 +85,8 @@ impl Border {
         let level = angle < LEVEL_ANGLE && touch.gap(planes) < CLOSED_GAP;
         let [first, second] = sides.map(|side| &side.plane);
         // The cap of a ball and the ring around it have parallel planes too, but are steep where they meet.
-        let parallel = dot(first.normal, second.normal) > PARALLEL
-            && dot(first.normal, normals[0]).max(dot(second.normal, normals[1])) > PARALLEL;
+        let parallel = dot(first.normal, second.normal) > PARALLEL_COSINE
+            && dot(first.normal, normals[0]).max(dot(second.normal, normals[1])) > PARALLEL_COSINE;
         let unevenness = first
             .mean_misfit()
             .max(second.mean_misfit())

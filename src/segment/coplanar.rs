@@ -17,7 +17,7 @@ use crate::surface::vector::{dot, minus, norm};
 const PARALLEL: f64 = 0.17;
 /// The pieces of a bent plane differ in direction by less than this many of the frame's warps, and
 /// the line between them leaves their mean direction by less than this many.
-const TURN: f64 = 2.0;
+const BENT_TURN: f64 = 2.0;
 const CLIMB: f64 = 0.25;
 /// A region is compared with this many of the largest planes.
 const LARGEST_PLANES: usize = 256;
@@ -65,7 +65,7 @@ fn cost(frame: &Whitened, plane: &FittedPlane, region: &FittedPlane) -> f64 {
     }
     let size = region.size();
     let as_one_plane = plane.rise_with(region) / (frame.allowance()(size, 0.0) + size);
-    if turn >= TURN * frame.warp() {
+    if turn >= BENT_TURN * frame.warp() {
         return as_one_plane;
     }
     let between = minus(region.center(frame), plane.center(frame));

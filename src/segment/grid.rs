@@ -1,6 +1,6 @@
 //! How an image is cut into tiles, and those into districts, each of which is one thread's job.
 
-use super::bits::{Side, TILE};
+use super::bits::{Side, THIN_HOLE, TILE};
 use crate::surface::vector::angle;
 use crate::surface::{Projection, RangeImage, quantile};
 
@@ -8,8 +8,9 @@ use crate::surface::{Projection, RangeImage, quantile};
 const DISTRICT: [usize; 2] = [4, 16];
 /// The number of tiles in a whole district.
 pub const DISTRICT_TILES: usize = DISTRICT[0] * DISTRICT[1];
-/// The ends of a scan meet if their rays are at most this many of its steps apart.
-const FULL_TURN_GAP: f64 = 2.5;
+/// The ends of a scan meet if their rays are at most this many of its steps apart. That allows a
+/// thin hole between them.
+const FULL_TURN_GAP: f64 = THIN_HOLE as f64 + 1.5;
 /// The lines of a scan that are looked at to tell.
 const SAMPLED_LINES: usize = 64;
 

@@ -33,19 +33,21 @@ const FLAT_TURN: f64 = 25.0;
 const IN_FRONT: f64 = 3.0;
 /// Where a curved surface turns out of sight, its last pixels fit no quadric. They belong to it if
 /// they are narrower than this share of a thin strip, and turn by less than this many degrees.
-const OUTLINE_WIDTH: f64 = 0.8;
-const OUTLINE_ANGLE: f64 = 60.0;
-/// A strip leans on the neighbor with the most border per degree of angle, counted from this many.
+const SILHOUETTE_WIDTH: f64 = 0.8;
+const SILHOUETTE_ANGLE: f64 = 60.0;
+/// A strip joins the neighbor with the highest length / (angle + this), in degrees. The addition keeps
+/// a short border from winning only because its angle is near zero.
 const STRIP_ANGLE: f64 = 10.0;
-/// A pixel side of a jump votes this much against one object, where a concave one votes 1.
+/// The weight of a jump in the vote against one object. A concave border has the weight 1.
 const JUMP_VOTE: f64 = 0.5;
-/// A smaller majority says too little about convexity, in pixel sides.
+/// Two groups are one object if convex border outweighs the rest by this many pixel sides.
 const LEAST_MAJORITY: f64 = 3.5;
-/// Groups below this many pixels (over the blur, which makes things that are merely close seem to
-/// meet) and below this share of the image are parts of one object
+/// Two small groups that meet are parts of one object. Small is below this many pixels, divided by
+/// the blur, because a camera that smears edges makes things that are merely close seem to meet.
 const PART_SIZE: f64 = 2000.0;
+/// Small is also below this share of the image, which keeps the ground of a tiny image out.
 const PART_SHARE: f64 = 0.04;
-/// if they meet along this many times the side of the smaller one.
+/// Such parts must meet along this many times the square root of the smaller one's size.
 const PART_CONTACT: f64 = 0.5;
 /// The smallest object, in pixels for each pixel of blur.
 const LEFTOVER: f64 = 65.0;
@@ -57,7 +59,8 @@ const RIM_WIDTH: f64 = 0.7;
 const RIM_CONTACT: f64 = 0.15;
 /// A leftover touches a neighbor if this share of their border is no jump.
 const TOUCHING: f64 = 0.3;
-/// It chooses as a strip does, with angles counted from this many degrees and jumps at this weight.
+/// A leftover joins the neighbor with the highest length / (angle + `LEFTOVER_ANGLE`), in degrees.
+/// The length of a jump counts with the weight `LEFTOVER_JUMP`.
 const LEFTOVER_ANGLE: f64 = 30.0;
 const LEFTOVER_JUMP: f64 = 0.02;
 
@@ -232,12 +235,12 @@ impl Shell<'_> {
             if border.length < SHORTEST_SEAM || width(strip) >= self.thin() {
                 continue;
             }
-            let outline = width(strip) < OUTLINE_WIDTH * self.thin()
+            let silhouette = width(strip) < SILHOUETTE_WIDTH * self.thin()
                 && self.patches[other as usize].is_curved()
                 && 2.0 * (border.convex + border.level) > border.length
-                && border.angle() < OUTLINE_ANGLE;
+                && border.angle() < SILHOUETTE_ANGLE;
             let appeal = border.length / (border.angle() + STRIP_ANGLE);
-            if (outline || self.is_smooth(between)) && appeal > choices[strip as usize].0 {
+            if (silhouette || self.is_smooth(between)) && appeal > choices[strip as usize].0 {
                 choices[strip as usize] = (appeal, other);
             }
         }

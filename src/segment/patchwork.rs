@@ -21,7 +21,9 @@ const FEWEST_PIXELS: f64 = 9.0;
 /// The smallest plane, in pixels, for independent noise. It grows with this power of the blur,
 const MIN_SIZE: f64 = 40.0;
 const MIN_SIZE_POWER: f64 = 0.45;
-/// and is at most this share of a tiny image.
+/// but not beyond this share of the image, since all faces in a small image are small.
+const GROWN_SHARE: f64 = 0.002;
+/// In a tiny image it shrinks to this share.
 const MIN_SIZE_SHARE: f64 = 0.0625;
 /// The first units fuse within their districts, in parallel, up to this share of the allowance.
 const DISTRICT_SHARE: f64 = 0.15;
@@ -112,6 +114,7 @@ impl Patchwork {
     ) -> Result<()> {
         self.check(frame)?;
         let usual = MIN_SIZE * frame.blur().powf(MIN_SIZE_POWER);
+        let usual = usual.min(MIN_SIZE.max(GROWN_SHARE * frame.pixels() as f64));
         let usual = usual.min(MIN_SIZE_SHARE * frame.pixels() as f64);
         let min_size = min_size.map_or(usual, |pixels| pixels as f64);
         let allowance = frame.allowance();

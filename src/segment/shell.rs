@@ -18,11 +18,11 @@ use crate::surface::Edge;
 // These were tuned on the simulated scans and real frames that docs/segmentation.md lists.
 
 /// The rise in χ² that chance may give when two quadrics fuse, for independent noise.
-const CHANCE: f64 = 12.0;
+const QUADRIC_CHANCE: f64 = 12.0;
 /// The squared offset that two parts of one quadric may have, in σ²: for independent noise, and for
 /// each further pixel of grain.
-const OFFSET: f64 = 0.036;
-const OFFSET_PER_GRAIN: f64 = 0.12;
+const QUADRIC_OFFSET: f64 = 0.036;
+const QUADRIC_OFFSET_PER_GRAIN: f64 = 0.12;
 /// A border is smooth if this share of it is,
 const MOSTLY_SMOOTH: f64 = 0.6;
 /// and its mean angle is below this many degrees. A quadric's normal is least sure at its rim, so a
@@ -61,8 +61,8 @@ impl<'a> Shell<'a> {
         let planes = patchwork.units.iter().map(|unit| unit.moments);
         let quadrics = Quadric::of_units(frame, &patchwork.mosaic.pieces()?, planes, runner)?;
         let mut fusion = Fusion::new(quadrics, collected(patchwork.links.iter().copied())?)?;
-        let chance = CHANCE * frame.noise.correlation;
-        let offset = OFFSET + OFFSET_PER_GRAIN * (frame.grain() - 1.0);
+        let chance = QUADRIC_CHANCE * frame.noise.correlation;
+        let offset = QUADRIC_OFFSET + QUADRIC_OFFSET_PER_GRAIN * (frame.grain() - 1.0);
         let allowance = |_, [a, b]: [&Quadric; 2], _| chance + offset * a.size().min(b.size());
         fusion.run([0.1, 1.0], allowance, |_, _| (), runner)?;
         let (patch_of, quadrics, _) = fusion.finish();

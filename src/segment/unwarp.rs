@@ -18,27 +18,30 @@ use crate::surface::vector::{dot, minus};
 
 // These were tuned on the simulated scans and real frames that docs/segmentation.md lists.
 
-/// The smaller facet's pixels may lie this many σ off the common plane: for independent noise, and
-/// in addition for a sensor that warps.
-const OFFSET: f64 = 4.0;
+/// How far the smaller facet's pixels may lie from the common plane, in σ. A sensor that warps gets
+/// the second number on top.
+const FACET_OFFSET: f64 = 4.0;
 const WARPED_OFFSET: f64 = 4.0;
-/// Along their border the two planes may be this many σ apart.
-const GAP: f64 = 3.0;
-/// They may differ in direction by this many degrees, likewise.
+/// How far apart the two planes may be along their border, on average, in σ.
+const MEAN_GAP: f64 = 3.0;
+/// The angle between the two planes, in degrees. A sensor that warps gets the second number on top.
 const TURN: f64 = 12.0;
 const WARPED_TURN: f64 = 4.0;
-/// A ripple turns a narrow facet further. It is this many footprints high, as the stripes of a
-/// lidar's beams are, and up to this many σ more if the noise is smooth.
+/// The height of the ripples that any sensor may have, such as the stripes of a lidar's beams, in
+/// footprints. One slope of a ripple is a narrow facet, tilted by this height over its width.
 const RIPPLE: f64 = 5.0;
-const SMOOTH_RIPPLE: f64 = 12.0;
-/// Independent noise hides this many σ of that height, so that it never makes a facet.
+/// That height is lowered by this many σ, since ripples within the noise never become facets.
 const HIDDEN: f64 = 2.0;
-/// Noise is that smooth from the second of these correlations on, and not at all below the first.
+/// Smooth noise makes ripples of its own, up to this many σ high. They set in at the first of the two
+/// correlations, in pixels, and are at full height from the second.
+const SMOOTH_RIPPLE: f64 = 6.0;
 const ROUGH: f64 = 4.0;
 const SMOOTH: f64 = 25.0;
 /// A facet is a ripple only on one that is over this many times larger. Two of like size that differ
 /// in direction are parts of a curved surface.
 const RIPPLE_RATIO: f64 = 1.5;
+/// No ripple is steeper than this, in degrees.
+const STEEPEST: f64 = 35.0;
 
 /// The border between two facets, as sums over its pixel sides.
 #[derive(Clone, Copy)]
@@ -73,15 +76,16 @@ pub fn unwarp(
     let smoothness = ramp(frame.noise.correlation, ROUGH, SMOOTH);
     let sigma = frame.relative_sigma();
     let ripple = (RIPPLE - HIDDEN * sigma).max(0.0) + SMOOTH_RIPPLE * smoothness * sigma;
-    let offset = OFFSET + WARPED_OFFSET * frame.warping();
+    let offset = FACET_OFFSET + WARPED_OFFSET * frame.warping();
     let turn = (TURN + WARPED_TURN * frame.warping()).to_radians();
     let merit = |[a, b]: [&FittedPlane; 2], seam: &Seam| {
         let (size, larger) = (a.size().min(b.size()), a.size().max(b.size()));
         // An enclosed strip has a border on both its sides.
         let width = size.sqrt().min(2.0 * size / seam.length);
         let tilt = ripple / width * (1.0 - RIPPLE_RATIO * size / larger).max(0.0);
-        let gap = dot(minus(a.coefficients, b.coefficients), seam.place).abs() / seam.length;
-        if gap < GAP && a.turn_to(b) < turn + tilt {
+        let apart = minus(a.coefficients, b.coefficients);
+        let gap = dot(apart, seam.place).abs() / seam.length;
+        if gap < MEAN_GAP && a.turn_to(b) < (turn + tilt).min(STEEPEST.to_radians()) {
             offset - (a.rise_with(b).max(0.0) / size).sqrt()
         } else {
             0.0

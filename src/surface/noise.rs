@@ -50,6 +50,8 @@ const OFF_GRID: f64 = 0.05;
 const ONLY_ROUNDING: f64 = 1.2;
 /// and below this one the blocks have missed it.
 const HIDDEN_ROUNDING: f64 = 0.7;
+/// A stored height is a whole number if it is this near to one.
+const WHOLE: f64 = 1e-3;
 /// Terraces differ in height by less than this share, and show in one of this many blocks or more.
 const ALIKE: f64 = 0.15;
 const BLOCKS_PER_TERRACE: usize = 25;
@@ -264,7 +266,16 @@ impl Noise {
     fn with_terraces(self, image: RangeImage, blocks: &[Block]) -> Self {
         let steps = blocks.iter().map(|block| block.step);
         let step = match image.projection {
-            Projection::Heights { scale, .. } => 1.0 / (scale * self.footprint),
+            Projection::Heights { scale, .. } => {
+                let places = (0..image.pixels()).step_by((image.pixels() / SAMPLES) | 1);
+                let mut stored = places.filter_map(|at| {
+                    Some(image.point(at / image.width, at % image.width)?[2] * scale)
+                });
+                if stored.any(|value| (value - value.round()).abs() > WHOLE) {
+                    return self;
+                }
+                1.0 / (scale * self.footprint)
+            }
             _ => quantile(steps.clone().filter(|&step| step > LOWEST_TERRACE), 0.5).unwrap_or(0.0),
         };
         let alike = steps

@@ -147,10 +147,18 @@ def test_a_jump_behind_a_thin_hole_is_still_a_jump():
 @pytest.mark.parametrize("columns", [512, 509])
 @pytest.mark.parametrize("transposed", [False, True])
 def test_only_the_ends_of_a_full_turn_are_joined(columns, transposed):
-    for turn, joined in (2 * np.pi, True), (6.1, False):
+    for turn, joined in (2 * np.pi, True), (6.25, True), (6.1, False):
         rays, ranges = room(48, columns, 0.1, turn)
         points = rays * ranges[..., None]
         image = kr.RangeImage.from_points(points.swapaxes(0, 1) if transposed else points)
         for labels in levels(image):
             first, last = (labels.T if transposed else labels)[10, [0, -1]]
             assert (first == last != 0) == joined
+
+
+def test_noisy_stairs_of_one_unit_are_not_taken_for_rounding():
+    stairs = np.indices((120, 180))[1] // 30
+    heights = stairs + np.random.default_rng(0).normal(0, 0.03, stairs.shape)
+    image = kr.RangeImage.from_heights(heights)
+    assert image.noise.sigma == pytest.approx(0.03, rel=0.2)
+    assert compare_segmentations(stairs + 1, kr.segment(image, "planes")).found == 1
