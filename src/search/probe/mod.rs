@@ -63,10 +63,21 @@ pub struct Probes {
     routes: Vec<f32>,
 }
 
-/// A margin at which a row of a trial finds a nearer unit, and how much less it then loses.
+/// What one cell holds for a row of a trial.
+#[derive(Clone, Copy)]
+struct Visit {
+    /// The least margin at which the row visits the cell.
+    margin: f32,
+    /// The squared distance to the cell's nearest unit, and that unit's position.
+    squared: f32,
+    position: usize,
+}
+
+/// A margin at which a row of a trial finds a nearer unit.
 struct Gain {
     margin: f32,
-    loss: f32,
+    /// By how much that lowers the share of its squared distance that the row wastes.
+    saved: f32,
 }
 
 impl Cells {
@@ -112,7 +123,7 @@ impl Cells {
         let mut gains: Vec<Gain> = trials.into_iter().flatten().collect();
         gains.sort_by(|a, b| b.margin.total_cmp(&a.margin));
         let needed = gains.iter().find(|gain| {
-            allowed -= gain.loss;
+            allowed -= gain.saved;
             allowed < 0.0
         });
         Ok(Some(needed.map_or(0.0, |gain| gain.margin)))
@@ -154,20 +165,18 @@ impl Cells {
                 let mut visits = Vec::with_capacity(cells);
                 for (&center, &least) in route.iter().zip(&least[place * cells..]) {
                     let (score, position) = least_lane::<S>(least);
-                    visits.push((
-                        (center - home) / (home + row.squares).abs(),
-                        score + row.squares,
+                    let margin = (center - home) / (home + row.squares).abs();
+                    visits.push(Visit {
+                        margin,
+                        squared: score + row.squares,
                         position,
-                    ));
+                    });
                 }
-                visits.sort_by(|a, b| a.0.total_cmp(&b.0));
-                let nearest = visits
-                    .iter()
-                    .fold(visits[0], |a, &b| if b.1 < a.1 { b } else { a });
-                if self.resolves(row.step, nearest.2, nearest.1, rows.cols()) {
-                    trials.push(gains(
-                        visits.iter().map(|visit| (visit.0, nearest.1 / visit.1)),
-                    ));
+                visits.sort_by(|a, b| a.margin.total_cmp(&b.margin));
+                let nearer = |a: Visit, &b: &Visit| if b.squared < a.squared { b } else { a };
+                let nearest = visits.iter().fold(visits[0], nearer);
+                if self.resolves(row.step, nearest.position, nearest.squared, rows.cols()) {
+                    trials.push(gains(&visits, nearest.squared));
                 }
             }
         }
@@ -320,16 +329,19 @@ impl Cells {
     }
 }
 
-/// A row's gains, from each cell's margin, in rising order, and the row's least squared distance
-/// over that in the cell.
-fn gains(mut visits: impl Iterator<Item = (f32, f32)>) -> Vec<Gain> {
-    let mut reached = visits.next().map_or(1.0, |home| home.1);
-    let gain = |(margin, share): (f32, f32)| {
-        let loss = share - reached;
-        reached = reached.max(share);
-        (loss > 0.0).then_some(Gain { margin, loss })
+/// The gains of a row whose `visits` are in the order of their margins, and whose winner lies at the
+/// squared distance `least`.
+fn gains(visits: &[Visit], least: f32) -> Vec<Gain> {
+    let mut reached = least / visits[0].squared;
+    let gain = |visit: &Visit| {
+        let saved = least / visit.squared - reached;
+        reached = reached.max(least / visit.squared);
+        (saved > 0.0).then_some(Gain {
+            margin: visit.margin,
+            saved,
+        })
     };
-    visits.filter_map(gain).collect()
+    visits[1..].iter().filter_map(gain).collect()
 }
 
 /// Keeps each lane's least score, with the position of the first lane of its vector.

@@ -44,11 +44,12 @@ const SAFE: std::ops::Range<f64> = 1e-16..1e16;
 /// How sure a search has to be.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Certainty {
-    /// The winners of the definition, with distances to `f32` precision.
+    /// The winners of the definition. The distances may be far off.
     Winners,
     /// The same, with distances to about ten digits.
     Distances,
-    /// Units that `f64` dot products cannot tell apart count as tied, which is enough for training.
+    /// Enough for training: units that dot products cannot tell apart count as tied, as long as
+    /// their distances differ by less than one part in ten thousand.
     Training,
 }
 

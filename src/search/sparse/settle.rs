@@ -78,10 +78,15 @@ impl<'a> Settler<'a> {
             .fold(f64::NEG_INFINITY, f64::max);
         let rivals = kept.partition_point(|kept| f64::from(kept.lower) <= bar);
         // The units of a young map can be all but equal, and telling them apart would teach nothing.
-        let blurred = self.certainty == Certainty::Training
-            && rivals == kept.len()
-            && self.is_negligible(error(&kept[0]), f64::from(kept[0].lower), squares);
-        if (rivals == 1 || blurred) && self.certainty != Certainty::Distances {
+        let rough_will_do = match self.certainty {
+            Certainty::Winners => rivals == 1,
+            Certainty::Distances => false,
+            Certainty::Training => {
+                (rivals == 1 || rivals == kept.len())
+                    && self.is_negligible(error(&kept[0]), f64::from(kept[0].lower), squares)
+            }
+        };
+        if rough_will_do {
             let score = f64::from(kept[0].lower) + error(&kept[0]);
             (units[0], distances[0]) = (kept[0].unit, self.distance_at(score, squares));
             return Ok(());
@@ -182,7 +187,11 @@ impl<'a> Settler<'a> {
             left * MOST_CANCELLATION < terms
         };
         match self.certainty {
-            Certainty::Training => unknown,
+            // Far from the origin, even `f64` dot products say little about a distance.
+            Certainty::Training => {
+                let Scored { score, error, .. } = self.scored[0];
+                unknown || !self.is_negligible(error, score - error, squares)
+            }
             Certainty::Winners => unknown || tied,
             Certainty::Distances => unknown || tied || self.scored.iter().any(cancels),
         }
