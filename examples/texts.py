@@ -6,6 +6,7 @@ The tf-idf rows stay sparse throughout. Writes texts.png.
 import importlib
 import inspect
 import re
+from collections import Counter
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -17,13 +18,17 @@ from kohonen_rs import plot
 
 REGIONS = 8
 
-texts, modules = [], []
+documents, modules = [], []
 for module in "linalg", "ndimage", "optimize", "signal", "special", "stats":
     functions = inspect.getmembers(importlib.import_module(f"scipy.{module}"), inspect.isfunction)
     for _, function in functions:
-        if prose := re.split(r"References\n|Examples\n|Array API", function.__doc__ or "")[0]:
-            texts.append(prose)
+        if prose := re.split(r"References\n|Examples\n", function.__doc__ or "")[0]:
+            documents.append([line.strip() for line in prose.splitlines()])
             modules.append(module)
+
+# Lines that many functions share are boilerplate, and would name regions of their own.
+copies = Counter(line for lines in documents for line in lines)
+texts = [" ".join(line for line in lines if copies[line] < 5) for lines in documents]
 
 vectorizer = TfidfVectorizer(
     stop_words="english", token_pattern=r"\b[a-z]{4,}\b", min_df=3, max_df=0.3, sublinear_tf=True

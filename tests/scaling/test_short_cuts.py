@@ -75,3 +75,9 @@ def test_a_fill_value_costs_a_unit_or_two(wild, rows):
         model.set_params(random_state=0)
         usual = model.fit(clean).quantization_error(clean)
         assert model.fit(X).quantization_error(clean) < 1.08 * usual
+
+
+@pytest.mark.parametrize(("count", "copies"), [(400, 1), (512, 10)])
+def test_enough_prototypes_leave_no_error(count, copies):
+    X = np.tile(np.random.default_rng(0).normal(size=(400, 64)), (copies, 1))
+    assert kr.AVQ(count, epochs="fast", random_state=0).fit(X).quantization_error(X) < 1e-9

@@ -106,3 +106,21 @@ def test_rows_are_never_dense_as_a_whole():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 150e6
+
+
+def test_a_column_far_from_zero_does_not_blur_training():
+    rows = np.c_[DENSE, 1.7e9 + np.random.default_rng(0).random(len(DENSE))]
+    som, dense = (kr.SOM((4, 5), epochs=4).fit(each) for each in (sparse.csr_array(rows), rows))
+    assert_allclose(som.weights_, dense.weights_, atol=1e-4)
+    errors = [model.history_[-1]["quantization_error"] for model in (som, dense)]
+    assert errors[0] == pytest.approx(errors[1], rel=1e-3)
+
+
+def test_a_repeated_truth_is_still_one():
+    rows = sparse.csr_matrix(([True, True], [0, 0], [0, 2]), (1, 1))
+    assert kr.winners(rows, [[1], [2]]) == [0]
+
+
+def test_the_start_may_be_sparse():
+    for make in lambda init: kr.AVQ(4, init=init), lambda init: kr.SOM(init=init):
+        assert_array_equal(make(X[:4]).fit(X).predict(X), make(DENSE[:4]).fit(X).predict(X))

@@ -68,11 +68,11 @@ class SparseTable(Table):
             raise ValueError(f"{name} has {self.features} features; the most is {_MAX_FEATURES}")
         if source.format in ("csr", "csc"):
             _check_indices(source, name)
-        matrix = source.tocsr().astype(self.dtype, copy=False)
+        matrix = source.tocsr()
         if not matrix.has_canonical_format:
             matrix = matrix.copy() if matrix is source else matrix
             matrix.sum_duplicates()
-        self.whole = SparseBlock(matrix)
+        self.whole = SparseBlock(matrix.astype(self.dtype, copy=False))
         self._is_searched = False
 
     def for_search(self) -> Table:
@@ -106,6 +106,11 @@ def _check_indices(matrix: Any, name: str) -> None:
         copy(matrix).check_format()
     except ValueError as error:
         raise ValueError(f"{name} is a damaged sparse matrix: {error}") from error
+
+
+def dense(array: Any) -> Any:
+    """A small sparse matrix, such as a start, as an array. Anything else stays as it is."""
+    return array.toarray() if hasattr(array, "tocsr") else array
 
 
 def joined(blocks: Sequence[Floats]) -> Floats:

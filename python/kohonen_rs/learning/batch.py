@@ -28,12 +28,14 @@ from kohonen_rs.learning.statistics import NO_VALUES
 from kohonen_rs.support.progress import Advance, progress_bar
 
 _LARGE_MAP = 1 << 18
-"""From this many weights on, an epoch takes long enough to repay preparing a rough search."""
+"""From this many weights on, it pays to prepare a rough search or another lattice."""
+_LONG_EPOCH = 1 << 31
+"""In rows times weights. A shorter epoch takes milliseconds, and is left exact."""
 
 _ROWS_PER_NEIGHBORHOOD = 6
 """The sampled rows for each sigma² units, with up to `_FEW_FEATURES` features."""
 _FEW_FEATURES = 16
-_LEAST_ROWS = 1000
+LEAST_SAMPLE = 1000
 """An epoch on fewer rows is hardly faster."""
 _MAX_STRIDE = 32
 """Even the first epochs see one row in this many, so that rare populations are not lost."""
@@ -46,7 +48,8 @@ _MAX_COARSE_AXES = 4
 _COARSE_SIGMAS = 0.7, 1.4
 """The least sigma on a coarser lattice, in its own steps, for few and for many features. On
 embeddings the first would add 0.013 to the topographic error."""
-_MANY_FEATURES = 64
+_FEATURES_TO_FOLD = 64
+"""From here on a map gets the second of those."""
 _SLACKS = 0.001, 0.004
 """The share of its squared distance that a rough search may cost a row on average, on a large and
 on a huge map. The second adds about 0.02 to the topographic error."""
@@ -101,8 +104,7 @@ class BatchPlan:
     neighborhood: str
     sigma: Schedule
     epochs: int
-    thin: bool
-    """Whether the short cuts may be taken."""
+    short_cuts: bool
     seed: int
 
     def train(self, table: Table, start: Units, verbose: bool, tol: Tolerance | None) -> Training:
@@ -112,8 +114,8 @@ class BatchPlan:
     def _run(self, table: Table, weights: Units, advance: Advance) -> Iterator[Outcome]:
         """Yield each epoch's outcome, at the last sigma once the schedule is over."""
         rows, lattice = effective_rows(table), self.lattice
-        is_large = self.thin and weights.size >= _LARGE_MAP
-        coarse_sigma = _COARSE_SIGMAS[table.features >= _MANY_FEATURES]
+        is_large = self.short_cuts and weights.size >= max(_LARGE_MAP, _LONG_EPOCH / table.rows)
+        coarse_sigma = _COARSE_SIGMAS[table.features >= _FEATURES_TO_FOLD]
         rough = _SLACKS[lattice.units >= _HUGE_MAP]
         for index in count():
             sigma, left = self.sigma.at(index, self.epochs), self.epochs - 1 - index
@@ -134,7 +136,9 @@ class BatchPlan:
     def _coarseness(self, limit: float) -> int:
         """How many units along each side one unit may stand for: a power of two up to `limit`."""
         shape = self.lattice.shape
-        if self.neighborhood != "gaussian" or len(shape) > _MAX_COARSE_AXES:
+        # A torus that starts coarse ends with a higher topographic error.
+        is_open = not any(self.lattice.periodic)
+        if self.neighborhood != "gaussian" or len(shape) > _MAX_COARSE_AXES or not is_open:
             return 1
         shortest = min((side for side in shape if side > 1), default=1)
         most = min(limit, shortest / _COARSE_SIDE)
@@ -145,11 +149,11 @@ class BatchPlan:
 
         Means of many features are noisier and get more. `left` is the number of epochs to follow.
         """
-        if not self.thin or left <= 0:
+        if not self.short_cuts or left <= 0:
             return 1
         width = max(sigma, 0.5) ** min(2, sum(side > 1 for side in self.lattice.shape))
         each = _ROWS_PER_NEIGHBORHOOD * max(1, features / _FEW_FEATURES) ** 0.25
-        wanted = max(_LEAST_ROWS, each * self.lattice.units / width)
+        wanted = max(LEAST_SAMPLE, each * self.lattice.units / width)
         return max(1, min(int(rows / wanted), _MAX_STRIDE, _LAST_STRIDE << (left - 1)))
 
 
@@ -169,10 +173,7 @@ def effective_rows(table: Table) -> float:
 
 def _coarser(lattice: Lattice, coarseness: int) -> Lattice:
     """The lattice over the same area with sides that are `coarseness` times shorter."""
-    shape = [-(-side // coarseness) for side in lattice.shape]
-    if lattice.topology == "hexagonal" and lattice.periodic[0]:
-        shape[0] += shape[0] % 2  # Hexagons wrap only after an even number of rows.
-    return lattice._replace(shape=tuple(shape)) if coarseness > 1 else lattice
+    return lattice._replace(shape=tuple(-(-side // coarseness) for side in lattice.shape))
 
 
 def _new_epoch(weights: Units, space: Space, slack: float, jobs: int | None) -> "_core.learn.Epoch":

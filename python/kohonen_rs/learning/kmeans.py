@@ -30,8 +30,6 @@ _GROWTH = 4
 """How many times more prototypes each round of splits gives."""
 _ROWS_PER_SPLIT = 6
 """The rows that are measured for each prototype, to see where the error is."""
-_LEAST_ROWS = 2048
-"""A sample of fewer rows is hardly faster."""
 _SPLIT = 0.02
 """How far a new prototype starts from its parent towards a row. So near, it takes about half of
 the parent's rows in any dimension."""
@@ -43,9 +41,11 @@ _PATIENCE = 3
 _ROW_VISITS = 1_300_000
 """A table gets as many epochs on all its rows as add up to this, within the effort's range."""
 _ROUGH_CODEBOOK = 1 << 15
-"""From this many weights on the search is rough."""
+"""From this many weights on the search is rough. Unlike a map, k-means has no order to lose."""
 _MOST_EPOCHS = 80
 """On all rows, however cheap they are."""
+_IDLE_ROUNDS, _IDLE_WORK = 12, 1 << 33
+"""The most epochs that are added for idle prototypes, and their rows times weights in all."""
 _POLISHED = 2e-6
 """Polishing ends once an epoch changes the mean distance by less than this share."""
 
@@ -74,7 +74,10 @@ EFFORTS = {
 
 
 def polish(table: Table, space: Space, training: Training) -> Training:
-    """Move each prototype to the mean of its rows, again and again, until the error stays."""
+    """Move each prototype to the mean of its rows, again and again, until the error stays.
+
+    Online training has placed these well, so unlike `KMeans` it takes only plain, exact steps.
+    """
     weights, history, before = training.weights, list(training.history), math.inf
     for _ in range(_MOST_EPOCHS):
         weights, wins, distance_sum = batch.epoch(table, space, weights, None)
@@ -106,24 +109,41 @@ class KMeans:
         epochs = (len(sizes) - 1) * effort.growing_epochs + last_epochs
         with progress_bar(verbose, epochs, "epoch") as advance:
             for size in sizes[1:]:
-                wanted = max(_LEAST_ROWS, effort.growing_rows * len(weights))
+                wanted = max(2 * batch.LEAST_SAMPLE, effort.growing_rows * len(weights))
                 stride = max(1, int(batch.effective_rows(self.table) / wanted))
                 weights = self._settle(weights, stride, effort.growing_epochs, advance).weights
                 weights = np.vstack([weights, self._split(weights, size - len(weights))])
-            weights, wins, _ = self._settle(weights, 1, last_epochs, advance)
+            step = self._settle(weights, 1, last_epochs, advance)
+        weights, wins, _ = self._employ_idle(step)
         return Training(weights, wins, self.history)
+
+    def _employ_idle(self, step: batch.Step) -> batch.Step:
+        """Move idle prototypes onto rows. With few rows for each, splits leave some without any."""
+        affordable = _IDLE_WORK // (self.table.rows * step.weights.size)
+        for _ in range(min(affordable, _IDLE_ROUNDS)):
+            if step.wins.all() or not step.distance_sum:
+                break
+            weights, idle = step.weights, np.flatnonzero(step.wins == 0)
+            weights[idle] = self._split(weights, len(idle), 1.0)
+            step = self._epoch(weights, 1, 0.0)
+        return step
+
+    def _epoch(self, weights: Units, stride: int, slack: float) -> batch.Step:
+        """One epoch on one row in `stride`, which goes into the history."""
+        index = len(self.history)
+        thinning = Thinning(derived_seed(self.seed, index), stride) if stride > 1 else None
+        step = batch.epoch(self.table, self.space, weights, None, thinning, slack)
+        rows = self.table.rows // stride
+        self.history.append(record(index, step.wins, step.distance_sum, rows=rows))
+        return step
 
     def _settle(self, weights: Units, stride: int, epochs: int, advance: Advance) -> batch.Step:
         """Up to so many `epochs`, each on one row in `stride`. The last ends at the means."""
         slack = self.effort.slack if weights.size >= _ROUGH_CODEBOOK else 0.0
         errors: list[float] = []
         while True:
-            index = len(self.history)
-            thinning = Thinning(derived_seed(self.seed, index), stride) if stride > 1 else None
-            step = batch.epoch(self.table, self.space, weights, None, thinning, slack)
-            entry = record(index, step.wins, step.distance_sum, rows=self.table.rows // stride)
-            self.history.append(entry)
-            errors.append(entry["quantization_error"])
+            step = self._epoch(weights, stride, slack)
+            errors.append(self.history[-1]["quantization_error"])
             advance(1)
             earlier = min(errors[:-_PATIENCE], default=math.inf)
             if len(errors) == epochs or min(errors) >= (1 - self.effort.settled) * earlier:
@@ -132,9 +152,12 @@ class KMeans:
             if len(idle := np.flatnonzero(step.wins == 0)):
                 weights[idle] = self._split(weights, len(idle))
 
-    def _split(self, weights: Units, count: int) -> Units:
-        """`count` new prototypes, each beside an old one, in proportion to their squared errors."""
-        wanted = max(_LEAST_ROWS, _ROWS_PER_SPLIT * count)
+    def _split(self, weights: Units, count: int, share: float = _SPLIT) -> Units:
+        """`count` new prototypes, each beside an old one, in proportion to their squared errors.
+
+        Each lies this `share` of the way from its parent to one of the parent's rows.
+        """
+        wanted = max(2 * batch.LEAST_SAMPLE, _ROWS_PER_SPLIT * count)
         rows, row_weights = self.table.sample(wanted, derived_seed(~self.seed, len(self.history)))
         book = Codebook(weights, self.space, self.table.n_jobs)
         nearest, measured = book.measure(self.table.take_for_search(rows), 1)
@@ -147,7 +170,7 @@ class KMeans:
         parents = weights[units[chosen]]
         if len(chosen):
             towards = as_units(self.table.take(rows[chosen]), self.space)
-            parents += _SPLIT * np.nan_to_num(towards - parents, copy=False)
+            parents += share * np.nan_to_num(towards - parents, copy=False)
         # With fewer distinct rows than prototypes, the spare ones are copies.
         return np.vstack([parents, weights[np.arange(count - len(chosen)) % len(weights)]])
 
@@ -156,7 +179,8 @@ def _spaced(shares: NDArray[np.float64], count: int) -> Indices:
     """Up to `count` distinct positions, evenly spaced in the running sum of the `shares`."""
     if np.count_nonzero(shares) <= count:
         return np.flatnonzero(shares)
-    # Shares are capped at the spacing, or one far row would be chosen again and again.
+    # A share that is longer than the spacing would be chosen twice, so shares are cut to it. If the
+    # j largest are cut, the others hold count - j spacings. The right j gives the least spacing.
     falling = np.sort(shares)[::-1]
     spacings = np.cumsum(falling[::-1])[::-1][:count] / np.arange(count, 0, -1)
     running = np.cumsum(np.minimum(shares, spacings.min()))

@@ -12,6 +12,7 @@ from kohonen_rs import _core
 from kohonen_rs.data import Table, as_whole
 from kohonen_rs.data.columns import require_same_columns
 from kohonen_rs.data.convert import Floats, to_array
+from kohonen_rs.data.sparse import dense
 from kohonen_rs.data.table import Indices, Weights
 from kohonen_rs.learning.geometry import Lattice, Space
 from kohonen_rs.learning.statistics import NO_VALUES
@@ -142,7 +143,7 @@ def _waves(lattice: Lattice) -> list[Units]:
 def given_units(init: Any, shape: tuple[int, ...], table: Table, name: str = "init") -> Units:
     """The user's own start, as (units, features)."""
     require_same_columns(table.columns, name, init)
-    array, features = to_array(init, name), table.features
+    array, features = to_array(dense(init), name), table.features
     flat = math.prod(shape), features
     if array.shape not in ((*shape, features), flat):
         raise ValueError(f"{name} must have shape {(*shape, features)}; got {array.shape}")
@@ -172,7 +173,7 @@ def map_units(
     """
     auto = isinstance(shape, str) and shape == "auto"
     if not isinstance(init, str):
-        given = to_array(init, "init").shape
+        given = to_array(dense(init), "init").shape
         if len(given) < 2 or 0 in given:
             raise ValueError(f"init must be a name or an array (*shape, features); got {init!r}")
         lattice = lattice_of(given[:-1] if auto else shape)

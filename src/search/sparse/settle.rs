@@ -125,8 +125,9 @@ impl<'a> Settler<'a> {
 
     /// Whether the distance at a score is as good as the same with this error.
     fn is_negligible(&self, error: f64, score: f64, squares: f64) -> bool {
-        self.distance_at(score + 2.0 * error, squares)
-            <= (1.0 + NEGLIGIBLE) * self.distance_at(score, squares)
+        error.is_finite()
+            && self.distance_at(score + 2.0 * error, squares)
+                <= (1.0 + NEGLIGIBLE) * self.distance_at(score, squares)
     }
 
     fn distance_at(&self, score: f64, squares: f64) -> f64 {
