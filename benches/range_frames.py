@@ -41,7 +41,9 @@ def read(path: Path) -> kr.RangeImage:
 
 def labels_under(polygons: list[Any], result: kr.Segmentation) -> Labels:
     """The labels of a thing's pixels, without the holes."""
-    inside = np.any([polygon2mask(result.labels.shape, np.fliplr(p)) for p in polygons], axis=0)
+    inside = np.zeros(result.labels.shape, np.bool_)
+    for polygon in polygons:
+        inside |= polygon2mask(inside.shape, np.fliplr(polygon))  # type: ignore[no-untyped-call]
     labels: Labels = result.labels[inside & np.isfinite(result.image.distance)]
     return labels
 
