@@ -72,7 +72,8 @@ def codes(column: Any, values: Sequence[Value]) -> NDArray[np.float32]:
             "so all count as missing; check that they are spelled alike",
             stacklevel=2,
         )
-    return np.asarray(np.append(np.where(found < 0, np.nan, found), np.nan), np.float32).take(cells)
+    known_or_nan = np.append(np.where(found < 0, np.nan, found), np.nan).astype(np.float32)
+    return np.asarray(known_or_nan[cells])
 
 
 def positions(wanted: Any, values: Any) -> NDArray[np.intp]:

@@ -67,7 +67,8 @@ class ClassDistances:
     def probabilities(self, steepness: float, block: Floats) -> Values:
         """Each class's share, in proportion to its distance to the power −`steepness`."""
         shares: Values = self._ratios(block) ** steepness
-        return shares / shares.sum(axis=1, keepdims=True)
+        shares /= shares.sum(axis=1, keepdims=True)
+        return shares
 
     def fitted_steepness(self, block: Floats, codes: NDArray[np.uint32], weights: Weights) -> float:
         """The steepness under which the classes of these rows are likeliest.

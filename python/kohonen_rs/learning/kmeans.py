@@ -69,7 +69,7 @@ class Effort(NamedTuple):
 
 EFFORTS = {
     "auto": Effort(8, 128, (6, 12), 1e11, 1e-4, 0.001),
-    "fast": Effort(3, 32, (2, 3), 4e9, 2e-3, 0.004),
+    "fast": Effort(3, 32, (2, 3), 4e9, 2e-3, 0.006),
 }
 
 
