@@ -23,40 +23,84 @@ pub struct Bulk {
     factors: Vec<f64>,
 }
 
+/// The positions of up to `count` evenly spaced points.
+#[inline(always)]
+fn spaced(points: &Rows, count: usize) -> impl Iterator<Item = usize> + use<> {
+    let (all, count) = (points.count(), count.min(points.count()));
+    (0..count).map(move |probe| (2 * probe + 1) * all / (2 * count))
+}
+
+/// NaN if any value is. Without branches, a loop of these vectorizes.
+#[inline(always)]
+fn median([a, b, c, d, e]: [f64; CENTER_PROBES]) -> f64 {
+    let (low, high) = (a.min(b).max(c.min(d)), a.max(b).min(c.max(d)));
+    let middle = low.min(high).max(low.max(high).min(e));
+    if (a + b + c + d + e).is_nan() {
+        f64::NAN
+    } else {
+        middle
+    }
+}
+
 impl Bulk {
     /// Measures up to `probes` evenly spaced points.
     #[inline(always)]
     pub fn of(points: &Rows, factors: Vec<f64>, probes: usize) -> Self {
-        let spaced = |count: usize| {
-            let count = count.min(points.count());
-            (0..count).map(move |probe| (2 * probe + 1) * points.count() / (2 * count))
-        };
-        let median = |col: usize| {
-            let (mut values, mut count) = ([f64::NAN; CENTER_PROBES], 0);
-            let rows = spaced(CENTER_PROBES).chain(spaced(probes));
+        Self::core(points, factors, probes).widened(points, probes)
+    }
+
+    /// The same center, with the median distance of a few points for a radius. That is quicker, and
+    /// what this smaller box [holds](Self::holds) is not wild.
+    #[inline(always)]
+    pub fn core(points: &Rows, factors: Vec<f64>, probes: usize) -> Self {
+        let cols = points.cols();
+        let mut few = vec![f64::NAN; CENTER_PROBES * cols];
+        for (row, values) in spaced(points, CENTER_PROBES).zip(few.chunks_exact_mut(cols)) {
+            points.copy_from(row, values);
+        }
+        let rows: [&[f64]; CENTER_PROBES] = std::array::from_fn(|at| &few[at * cols..][..cols]);
+        let mut center = vec![0.0; cols];
+        for (col, middle) in center.iter_mut().enumerate() {
+            *middle = median(rows.map(|row| row[col]));
+        }
+        // Where one of those values is missing, the other probes stand in.
+        for (col, middle) in center.iter_mut().enumerate().filter(|(_, x)| x.is_nan()) {
+            let rows = spaced(points, CENTER_PROBES).chain(spaced(points, probes));
             let present = rows.map(|row| points.get(row, col)).filter(|x| !x.is_nan());
-            for (slot, value) in values.iter_mut().zip(present) {
-                (*slot, count) = (value, count + 1);
-            }
-            values[..count].sort_unstable_by(f64::total_cmp);
-            values[count / 2]
-        };
+            let mut values: Vec<f64> = present.take(CENTER_PROBES).collect();
+            values.sort_unstable_by(f64::total_cmp);
+            *middle = values.get(values.len() / 2).copied().unwrap_or(f64::NAN);
+        }
         let mut bulk = Self {
-            center: (0..points.cols()).map(median).collect(),
+            center,
             radius: 0.0,
             factors,
         };
+        bulk.radius = median(rows.map(|row| bulk.distance(row)));
+        bulk
+    }
+
+    /// A [core](Self::core) with the radius that holds nearly all of the probes.
+    #[inline(always)]
+    pub fn widened(mut self, points: &Rows, probes: usize) -> Self {
         let (mut point, mut distances) = (vec![0.0; points.cols()], Vec::new());
-        for row in spaced(probes) {
+        for row in spaced(points, probes) {
             points.copy_from(row, &mut point);
-            distances.push(bulk.distance(&point));
+            distances.push(self.distance(&point));
         }
+        self.radius = 0.0;
         // Two points say nothing about which of them is the odd one.
         if distances.len() > 2 {
             let rank = distances.len() - 2 - distances.len() / PROBES_PER_OUTLIER;
-            bulk.radius = *distances.select_nth_unstable_by(rank, f64::total_cmp).1;
+            self.radius = *distances.select_nth_unstable_by(rank, f64::total_cmp).1;
         }
-        bulk
+        self
+    }
+
+    /// Whether a point at this distance is surely not wild.
+    #[inline(always)]
+    pub fn holds(&self, distance: f64) -> bool {
+        distance <= WILD_RADII * self.radius
     }
 
     /// The greatest difference from the center in any feature that the point has.

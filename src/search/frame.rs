@@ -121,8 +121,12 @@ impl SearchFrame {
             }
             center = all.sums;
             // A wild unit drags the mean away from all the others, which would then round alike.
-            let bulk = Bulk::of(&Rows::new(codebook, features), space.factors(), UNIT_PROBES);
+            let units = Rows::new(codebook, features);
+            let mut bulk = Bulk::core(&units, space.factors(), UNIT_PROBES);
             let offset = bulk.distance(&center);
+            if !bulk.holds(offset) {
+                bulk = bulk.widened(&units, UNIT_PROBES);
+            }
             if offset > bulk.fence() {
                 let shrink = (bulk.radius / offset).max(FARTHEST_UNIT.recip());
                 extents.iter_mut().for_each(|extent| *extent *= shrink);

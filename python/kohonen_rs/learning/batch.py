@@ -27,7 +27,7 @@ from kohonen_rs.learning.start import Units
 from kohonen_rs.learning.statistics import NO_VALUES
 from kohonen_rs.support.progress import Advance, progress_bar
 
-_LARGE_MAP = 1 << 18
+_LARGE_MAP = 1 << 17
 """From this many weights on, it pays to prepare a rough search or another lattice."""
 _LONG_EPOCH = 1 << 31
 """In rows times weights. A shorter epoch takes milliseconds, and is left exact."""
@@ -121,7 +121,7 @@ class BatchPlan:
             sigma, left = self.sigma.at(index, self.epochs), self.epochs - 1 - index
             # A tolerance compares the last two epochs, so both have the map's own lattice.
             coarseness = self._coarseness(sigma / coarse_sigma) if is_large and left > 1 else 1
-            if (wanted := _coarser(self.lattice, coarseness)) != lattice:
+            if is_large and (wanted := _coarser(self.lattice, coarseness)) != lattice:
                 weights = _core.learn.resample(weights, lattice, wanted, table.n_jobs)
                 weights, lattice = weights.reshape(wanted.units, -1), wanted
             stride = self._stride(rows, table.features, left, sigma)

@@ -30,8 +30,7 @@ impl Totals {
             return Ok(Vec::new());
         }
         let units = Rows::new(searcher.codebook(), features);
-        let mut bulk =
-            dispatch!(runner.level(), _ => Bulk::of(&units, space.factors(), UNIT_PROBES));
+        let bulk = dispatch!(runner.level(), _ => Bulk::core(&units, space.factors(), UNIT_PROBES));
         let (mut distances, job_units) = (zeros(self.rows())?, JOB_VALUES.div_ceil(self.width));
         let jobs = distances
             .chunks_mut(job_units)
@@ -43,6 +42,10 @@ impl Totals {
             });
             Ok(())
         })?;
+        if distances.iter().all(|&distance| bulk.holds(distance)) {
+            return Ok(Vec::new());
+        }
+        let mut bulk = bulk.widened(&units, UNIT_PROBES);
         if distances.iter().all(|&distance| distance <= bulk.fence()) {
             return Ok(Vec::new());
         }
