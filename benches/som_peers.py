@@ -96,4 +96,5 @@ if __name__ == "__main__":
     print("|---" * 7 + "|")
     for name in sys.argv[1:] or names:
         for task, result in compare(WORKLOADS[name]()):
-            print(f"| {name} | {task} | {result} |", flush=True)
+            no_quality = " | |" * task.startswith("search")
+            print(f"| {name} | {task} | {result} |{no_quality}", flush=True)
