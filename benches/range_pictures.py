@@ -8,24 +8,21 @@ from PIL import Image
 
 import kohonen_rs as kr
 from kohonen_rs.cli.demo import segment_scene
-from kohonen_rs.plot.segmentation import abstraction_tree, regions, tree_levels
-from kohonen_rs.plot.surface import surface_maps
-from kohonen_rs.scenes import make_scene
 
 IMAGES = Path(__file__).resolve().parent.parent / "docs" / "images"
 
 
 def main(folder: Path) -> None:
-    image = make_scene(sensor="exact").image
-    surface_maps(image)
+    image = kr.make_scene(sensor="exact").image
+    kr.plot.surface_maps(image)
     plt.savefig(folder / "surface-features.png", dpi=75)
 
     result = kr.segment(image, method="features", refine=False)
     figure = plt.figure(figsize=(13, 4.6), layout="constrained")
     axes = figure.subplot_mosaic("ABCDEF;TTTTTT", height_ratios=(2, 3))
-    tree_levels(result, [axes[name] for name in "ABCDE"])
-    regions(result, axes["F"])
-    abstraction_tree(result, axes["T"])
+    kr.plot.tree_levels(result, [axes[name] for name in "ABCDE"])
+    kr.plot.regions(result, axes["F"])
+    kr.plot.abstraction_tree(result, axes["T"])
     figure.savefig(folder / "multilayer-map.png", dpi=80)
 
     segment_scene(folder)

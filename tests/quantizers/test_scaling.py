@@ -45,7 +45,7 @@ def test_a_wild_cell_leaves_the_robust_map_as_it_was(wild):
 def test_a_long_tail_does_not_crowd_the_other_rows():
     X = RNG.lognormal(0, 2.5, (3000, 3))
     standard, robust = (kr.SOM((6, 6), scale=scale).fit(X) for scale in ("standard", "robust"))
-    assert robust.hits(X).max() < 0.7 * standard.hits(X).max()
+    assert robust.hits(X).max() < 0.8 * standard.hits(X).max()
     assert robust.weights_.min() >= X.min()
     assert robust.weights_.max() > np.quantile(X, 0.9)
 

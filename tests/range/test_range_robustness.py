@@ -42,7 +42,7 @@ def is_in_range(image):
 
 def test_repeated_points_give_finite_curvature():
     points = np.random.default_rng(0).choice([0, 1e-40, 2, 2], (40, 40, 3))
-    f = kr.surface_features(kr.RangeImage.from_points(points), "normals")
+    f = kr.surface_features(kr.RangeImage.from_points(points, viewpoint=(0, 0, 0)), "normals")
     assert f.valid.any()
     assert np.isfinite(f.gaussian_curvature[f.valid]).all()
 
