@@ -38,8 +38,6 @@ _OVERSHOOT = 1.9
 rows go on changing sides where plain steps would have stalled."""
 _PATIENCE = 3
 """Progress is judged over this many epochs, since a rough search makes each one's error vary."""
-_ROW_VISITS = 1_300_000
-"""A table gets as many epochs on all its rows as add up to this, within the effort's range."""
 _ROUGH_CODEBOOK = 1 << 15
 """From this many weights on the search is rough. Unlike a map, k-means has no order to lose."""
 _MOST_EPOCHS = 80
@@ -59,6 +57,8 @@ class Effort(NamedTuple):
     """For each prototype, in those epochs."""
     epochs: tuple[int, int]
     """The fewest and the most that are planned on all rows, at the end."""
+    row_visits: int
+    """Within that range, a table gets as many epochs as add up to this many rows."""
     work: float
     """More are planned as long as they come to no more than this many rows times weights."""
     settled: float
@@ -68,8 +68,8 @@ class Effort(NamedTuple):
 
 
 EFFORTS = {
-    "auto": Effort(8, 128, (6, 12), 1e11, 1e-4, 0.001),
-    "fast": Effort(3, 32, (2, 3), 4e9, 2e-3, 0.006),
+    "auto": Effort(8, 128, (6, 12), 1_300_000, 1e11, 1e-4, 0.001),
+    "fast": Effort(3, 32, (2, 3), 400_000, 4e9, 2e-3, 0.005),
 }
 
 
@@ -103,7 +103,7 @@ class KMeans:
         sizes, effort = [count], self.effort
         while sizes[0] > len(weights):
             sizes.insert(0, max(len(weights), math.ceil(sizes[0] / _GROWTH)))
-        last_epochs = int(np.clip(math.ceil(_ROW_VISITS / self.table.rows), *effort.epochs))
+        last_epochs = int(np.clip(math.ceil(effort.row_visits / self.table.rows), *effort.epochs))
         affordable = effort.work / (self.table.rows * count * self.table.features)
         last_epochs = max(last_epochs, min(int(affordable), _MOST_EPOCHS))
         epochs = (len(sizes) - 1) * effort.growing_epochs + last_epochs
