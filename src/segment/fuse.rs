@@ -4,11 +4,16 @@
 //! cost is below its tolerance and fuses along those that still are when their turn comes. That is
 //! nearly the order of a priority queue, in linear time.
 
+use fearless_simd::dispatch;
+
 use super::plane::Moments;
 use super::sets::Sets;
 use crate::error::Result;
 use crate::memory::{collected, filled, reserved};
 use crate::parallel::Runner;
+
+/// The borders in one job: enough work to repay handing it to another thread.
+const JOB_LINKS: usize = 2048;
 
 /// The border between two units.
 #[derive(Debug, Clone, Copy)]
@@ -45,7 +50,7 @@ pub fn merge_parallel(links: &mut Vec<Link>) {
 }
 
 /// A surface fitted to some pixels, which can take in another's.
-pub trait Model: Copy {
+pub trait Model: Copy + Sync {
     fn absorb(&mut self, other: &Self);
     /// χ².
     fn misfit(&self) -> f64;
@@ -105,7 +110,7 @@ impl<M: Model> Fusion<M> {
     pub fn run(
         &mut self,
         tolerances: [f32; 2],
-        allowance: impl Fn([usize; 2], [&M; 2], f64) -> f64,
+        allowance: impl Fn([usize; 2], [&M; 2], f64) -> f64 + Sync,
         mut fused: impl FnMut([usize; 2], [&M; 2]),
         runner: &Runner,
     ) -> Result<()> {
@@ -116,13 +121,8 @@ impl<M: Model> Fusion<M> {
             runner.check()?;
             queue.clear();
             let mut least = f32::INFINITY;
-            for index in 0..self.links.len() {
-                let link = self.links[index];
-                let ends = [link.ends[0] as usize, link.ends[1] as usize];
-                if self.changed[ends[0]] | self.changed[ends[1]] {
-                    self.links[index].cost = self.trial(ends, link.length, &allowance).0;
-                }
-                let cost = self.links[index].cost;
+            self.update_costs(&allowance, runner)?;
+            for (index, &Link { cost, .. }) in self.links.iter().enumerate() {
                 least = least.min(cost);
                 if cost <= tolerance {
                     queue.push(u64::from(cost.to_bits()) << 32 | index as u64);
@@ -155,6 +155,26 @@ impl<M: Model> Fusion<M> {
             self.unite_links();
             tolerance = (2.0 * tolerance).max(least).min(last);
         }
+    }
+
+    /// Works out anew the cost of each border of a unit that has changed.
+    fn update_costs(
+        &mut self,
+        allowance: &(impl Fn([usize; 2], [&M; 2], f64) -> f64 + Sync),
+        runner: &Runner,
+    ) -> Result<()> {
+        let mut links = std::mem::take(&mut self.links);
+        let outcome = runner.for_each(links.chunks_mut(JOB_LINKS), |links| {
+            dispatch!(runner.level(), _ => for link in links {
+                let ends = link.ends.map(|unit| unit as usize);
+                if self.changed[ends[0]] | self.changed[ends[1]] {
+                    link.cost = self.trial(ends, link.length, allowance).0;
+                }
+            });
+            Ok(())
+        });
+        self.links = links;
+        outcome
     }
 
     /// The cost of fusing two units, their union and its χ².

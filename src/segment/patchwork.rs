@@ -97,7 +97,11 @@ impl Patchwork {
         self.fuse_within(|smaller, border| share * allowance(smaller, border), runner)
     }
 
-    fn fuse_within(&mut self, allowance: impl Fn(f64, f64) -> f64, runner: &Runner) -> Result<()> {
+    fn fuse_within(
+        &mut self,
+        allowance: impl Fn(f64, f64) -> f64 + Sync,
+        runner: &Runner,
+    ) -> Result<()> {
         let numbers = fuse_units(&mut self.units, &mut self.links, allowance, runner)?;
         self.mosaic.renumber(&numbers);
         self.touches = None;
@@ -248,7 +252,7 @@ impl Patchwork {
 fn fuse_units(
     units: &mut Vec<Evidence>,
     links: &mut Vec<Link>,
-    allowance: impl Fn(f64, f64) -> f64,
+    allowance: impl Fn(f64, f64) -> f64 + Sync,
     runner: &Runner,
 ) -> Result<Vec<u32>> {
     let mut fusion = Fusion::new(std::mem::take(units), std::mem::take(links))?;
